@@ -1,0 +1,41 @@
+"""The `counterfoil` command. Commands import the library only when they run, so that `--help` is quick."""
+
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from counterfoil.cli import data, evaluate, fraud, simulate, twins
+from counterfoil.cli.display import console, show_progress_and_messages
+from counterfoil.errors import CounterfoilError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for module in (simulate, data, twins, evaluate, fraud):
+    app.add_typer(module.app)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(version("counterfoil"))
+        raise typer.Exit
+
+
+@app.callback()
+def start(
+    _: Annotated[bool, typer.Option("--version", callback=_print_version, help="Print the version.")] = False,
+) -> None:
+    """Synthetic bank data that adds up, evidence of its fidelity and privacy, and fraud detectors."""
+    show_progress_and_messages()
+
+
+def main() -> None:
+    try:
+        app()
+    except (CounterfoilError, OSError) as error:
+        console.print(f"Error: {error}", style="red")
+        sys.exit(2)
+    except SystemExit as stop:
+        if stop.code == 130:  # Typer's code for Ctrl-C
+            console.print("Stopped. No unfinished file was left.")
+        raise

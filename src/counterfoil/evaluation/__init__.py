@@ -1,0 +1,1 @@
+"""Scores of a twin, as plain data."""

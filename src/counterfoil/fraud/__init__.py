@@ -1,0 +1,1 @@
+"""Rebalancing, detectors and their validation."""

@@ -1,0 +1,1 @@
+"""The methods that learn and draw twins, behind one contract."""

@@ -1,0 +1,1 @@
+"""Features from an account's past."""

@@ -1,0 +1,1 @@
+"""What every method shares, in and out: rarity, identifiers, text and rules."""

@@ -1,0 +1,1 @@
+"""A bank written by rule."""

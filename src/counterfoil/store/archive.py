@@ -1,0 +1,81 @@
+"""The model file: a zip of versioned JSON and arrays. Loading it runs no code."""
+
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import safetensors.numpy
+from pydantic import BaseModel
+from safetensors import SafetensorError
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.files.atomic import atomic
+from counterfoil.store.record import Record
+
+FORMAT_VERSION = 1
+MOST_BYTES = 2 * 1024**3
+
+Content = TypeVar("Content", bound=Record)
+
+
+class Manifest(BaseModel):
+    format: Literal["counterfoil"]
+    format_version: int
+    written_by: str
+    kind: str
+
+
+def save(path: Path, kind: str, content: Record) -> None:
+    """Write `content` atomically. `kind` tells `counterfoil.load` what to make of it."""
+    arrays: dict[str, Array] = {}
+    manifest = Manifest(
+        format="counterfoil", format_version=FORMAT_VERSION, written_by=version("counterfoil"), kind=kind
+    )
+    members = {
+        "manifest.json": manifest.model_dump_json(indent=2).encode(),
+        "model.json": content.model_dump_json(context=arrays).encode(),
+        "arrays.safetensors": safetensors.numpy.save({key: array.copy(order="C") for key, array in arrays.items()}),
+    }
+    with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
+        for name, data in members.items():
+            # A bare ZipInfo has a fixed date, so the same model is the same bytes.
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED)
+
+
+def kind_of(path: Path) -> str:
+    with _opened(path) as (_, manifest):
+        return manifest.kind
+
+
+def load(path: Path, kind: str, content: type[Content]) -> Content:
+    with _opened(path) as (archive, manifest):
+        if manifest.kind != kind:
+            raise CounterfoilError(f"{path} holds a {manifest.kind} model, but a {kind} model is needed here.")
+        arrays = safetensors.numpy.load(archive.read("arrays.safetensors"))
+        return content.model_validate_json(archive.read("model.json"), context=arrays)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
+    if not path.is_file():
+        raise CounterfoilError(f"There is no file {path}.")
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
+                raise CounterfoilError(f"{path} unpacks to more than the limit of {MOST_BYTES >> 30} GiB.")
+            manifest = Manifest.model_validate_json(archive.read("manifest.json"))
+            if manifest.format_version > FORMAT_VERSION:
+                raise CounterfoilError(
+                    f"{path} has model format {manifest.format_version}, and this Counterfoil reads up to "
+                    f"format {FORMAT_VERSION}. Upgrade Counterfoil to open it."
+                )
+            yield archive, manifest
+    except CounterfoilError:
+        raise
+    except (zipfile.BadZipFile, zlib.error, SafetensorError, EOFError, LookupError, RuntimeError, ValueError) as error:
+        raise CounterfoilError(f"{path} is not a Counterfoil model file, or it is damaged.") from error

@@ -1,0 +1,1 @@
+"""The conditional tree model and its compiled evaluator."""
