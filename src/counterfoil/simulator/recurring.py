@@ -15,6 +15,7 @@ from counterfoil.simulator.world import World, by_popularity
 MONTH_END = 31
 PAYDAYS = {MONTH_END: 0.45, 25: 0.25, 28: 0.1, 15: 0.1, 1: 0.1}
 DAYS_BETWEEN_PAY = {0: 0.8, 14: 0.12, 7: 0.08}  # 0 is monthly
+YEARS_OF_FULL_RISES = 4
 RENT_DAYS = {1: 0.7, 3: 0.1, 5: 0.1, 15: 0.1}
 RENTER_SHARE = 0.65
 PROVIDERS = 3  # firms that compete for each sort of bill
@@ -140,7 +141,9 @@ def _monthly(
 
 def _yearly_rises(world: World, rng: np.random.Generator, count: int, account: Array, dates: Array) -> Array:
     years = ((dates - world.dates[0]).astype(int) + rng.integers(365, size=count)[account]) // 365
-    return rng.uniform(1.01, 1.04, count)[account] ** (years - len(world.dates) // 730)
+    # Prices stand still, so over a long period the rises are smaller: pay has to stay near spending.
+    rise = rng.uniform(0.01, 0.04, count) * min(1, YEARS_OF_FULL_RISES * 365 / len(world.dates))
+    return (1 + rise[account]) ** (years - len(world.dates) // 730)
 
 
 def _overnight(world: World, rng: np.random.Generator, dates: Array) -> Array:

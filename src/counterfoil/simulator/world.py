@@ -37,8 +37,7 @@ class World:
         trade = trade * np.where(december, DECEMBER_TRADE, 1)
         self._trade = trade / trade.sum()
 
-        fake = Faker(config.locale, use_weighting=False)
-        fake.seed_instance(int(rng.integers(2**63)))
+        fake = _faker(config.locale, seed=int(rng.integers(2**63)))
         self._first_names = _pool(fake.first_name, NAMES_IN_POOL)
         self._last_names = _pool(fake.last_name, NAMES_IN_POOL)
         self.firms = _pool(fake.company, FIRMS)
@@ -84,6 +83,16 @@ class World:
         web = self.surnames(rng, WEB_SHOPS) + f"-{trade}.EXAMPLE"
         local = self.surnames(rng, len(towns)) + f" {trade} " + towns
         return pl.concat([chains, web, local])
+
+
+def _faker(locale: str, seed: int) -> Faker:
+    fake = Faker(locale, use_weighting=False)
+    fake.seed_instance(seed)
+    # The Italian list of cities is made from a set, so its order differs from one process to the next.
+    addresses = fake.provider("faker.providers.address")
+    if isinstance(cities := getattr(addresses, "cities", None), list):
+        addresses.cities = sorted(cities)
+    return fake
 
 
 def _pool(make: Callable[[], str], count: int) -> pl.Series:
