@@ -2,24 +2,32 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 ColumnType = Literal["category", "integer", "money", "float", "date", "timestamp", "boolean", "identifier", "text"]
 Shape = Literal["table", "ledger"]
+Sign = Literal["money-in", "money-out"]
 
 
 class Column(BaseModel):
-    """One column. `decimals` is set for money, and for floats that are written to a fixed precision."""
+    """One column. `decimals` is set for money, and for floats that are written to a fixed precision.
+
+    `held_as` says whether a category or identifier is a whole number or text, so that a second file is read alike.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
     name: str
     type: ColumnType
-    decimals: int | None = None
+    decimals: int | None = Field(default=None, ge=0, le=15)
+    held_as: Literal["number", "text"] | None = None
 
 
 class Roles(BaseModel):
-    """The columns with a meaning of their own. Values (`money_in`, `positive`) are given as text."""
+    """The columns with a meaning of their own. Values (`money_in`, `positive`) are given as text.
+
+    `money_in` may list several values, as `DEPOSIT|INTEREST`. Without it, `sign` says what a positive amount is.
+    """
 
     model_config = ConfigDict(extra="forbid")
 
@@ -33,6 +41,7 @@ class Roles(BaseModel):
     label: str | None = None
     kind: list[str] = []
     money_in: tuple[str, str] | None = None
+    sign: Sign | None = None
     positive: str | None = None
     ignore: list[str] = []
     keep: list[str] = []

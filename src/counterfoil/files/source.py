@@ -1,0 +1,131 @@
+"""The way in for all data: a path or a frame becomes typed rows, a schema and a layout."""
+
+import logging
+import os
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Unpack
+
+import polars as pl
+
+from counterfoil.errors import CounterfoilError
+from counterfoil.files.cells import read_cells
+from counterfoil.files.formats import format_of
+from counterfoil.files.frames import from_frame, restore, simplify
+from counterfoil.files.layout import Layout, NumberStyle
+from counterfoil.files.options import Options, Reading, conventions
+from counterfoil.schema.given import Given, gather, listed, match_name, refuse, suggestion
+from counterfoil.schema.infer import conform_all, describe_roles, in_one_case, infer_schema
+from counterfoil.schema.model import Roles, Schema
+
+__all__ = ["Layout", "Options", "Source", "load", "load_like", "restore"]
+
+logger = logging.getLogger(__name__)
+
+MAX_COLUMNS = 5_000
+
+
+@dataclass
+class Source:
+    """Typed rows in input order, without ignored columns. Blanks are null."""
+
+    frame: pl.DataFrame
+    schema: Schema
+    layout: Layout
+    path: Path | None = None
+
+
+def load(data: Any, **options: Unpack[Options]) -> Source:
+    """Read a path, or a pandas or Polars frame; infer the types and roles that `options` do not give."""
+    asked = conventions(options)
+    raw, layout, path = _open(data, options)
+    given = gather(options, raw.columns)
+    kept = [name for name in raw.columns if name not in given.roles.ignore]
+    layout.columns = {name: layout.columns[name] for name in kept}
+    frame = read_cells(simplify(raw, layout, kept), layout, given, asked)
+    priced = [name for name, column in layout.columns.items() if column.number and column.number.currencies]
+    frame, schema = infer_schema(frame, given, priced)
+    for column in schema.columns:
+        held = layout.columns[column.name]
+        if column.type == "money" and held.number is None:
+            held.number = NumberStyle(min_decimals=max(2, column.decimals) if column.decimals else 0)
+    origin = f" of {path.name}" if path else ""
+    logger.info(f"Read {len(frame):,} rows{origin} as a {schema.shape}. Roles: {describe_roles(schema)}.")
+    return Source(frame, schema, layout, path)
+
+
+def load_like(
+    data: Any,
+    like: Source | Schema,
+    *,
+    optional: Collection[str] = (),
+    keep_extra: bool = False,
+    **options: Unpack[Reading],
+) -> Source:
+    """Read a second file or frame with the types and roles of a first.
+
+    Columns in `optional` may be absent. Columns that the first lacks are left out, or with `keep_extra` kept untyped.
+    """
+    schema = like.schema if isinstance(like, Source) else like
+    asked = conventions(options)
+    raw, layout, path = _open(data, options)
+    raw = _with_names(raw, layout, schema, optional, str(path or "The data"))
+    columns = [column for column in schema.columns if column.name in raw]
+    if isinstance(like, Source):
+        layout.date_order = like.layout.date_order
+        layout.decimal = layout.decimal or like.layout.decimal
+    given = Given(Roles(), set(), columns={column.name: column for column in columns})
+    frame = conform_all(read_cells(simplify(raw, layout, given.columns), layout, given, asked), columns)
+    if schema.roles.label in given.columns:
+        frame = frame.with_columns(in_one_case(frame[schema.roles.label]))
+    if isinstance(like, Source):
+        frame = pl.DataFrame([_in_zone_of(values, like.frame[values.name]) for values in frame])
+    if keep_extra:
+        return Source(raw.with_columns(frame), schema, layout, path)
+    if extra := [name for name in raw.columns if name not in given.columns and name not in schema.roles.ignore]:
+        logger.info(f"Left out {listed(extra)}, which the first data does not have.")
+    return Source(pl.DataFrame([frame[name] for name in given.columns]), schema, layout, path)
+
+
+def _open(data: Any, options: Reading) -> tuple[pl.DataFrame, Layout, Path | None]:
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    frame, layout = _read_file(path, options) if path else from_frame(data)
+    if frame.is_empty():
+        raise CounterfoilError(f"{path or 'The data'} has no rows.")
+    if frame.width > MAX_COLUMNS:
+        raise CounterfoilError(f"{path or 'The data'} has {frame.width:,} columns. The limit is {MAX_COLUMNS:,}.")
+    return frame, layout, path
+
+
+def _read_file(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
+    if not path.is_file():
+        raise CounterfoilError(f"{path} is a folder, not a file." if path.is_dir() else f"There is no file {path}.")
+    if path.stat().st_size == 0:
+        raise CounterfoilError(f"{path} is empty.")
+    try:
+        return format_of(path).read(path, options)
+    except OSError as error:
+        raise CounterfoilError(f"Could not read {path}: {error.strerror or error}.") from error
+
+
+def _with_names(
+    raw: pl.DataFrame, layout: Layout, schema: Schema, optional: Collection[str], what: str
+) -> pl.DataFrame:
+    """Spell the columns as the schema does, and name those that are missing."""
+    others = [name for name in raw.columns if name not in schema.names]
+    found = {name: match_name(name, others) for name in schema.names if name not in raw}
+    if missing := [name for name, match in found.items() if match is None and name not in optional]:
+        hint = f" {suggestion(missing[0], others, 'others')}" if others else ""
+        refuse([f"{what} lacks the column{'s' * (len(missing) > 1)} {listed(missing)}.{hint}"])
+    renamed = {match: name for name, match in found.items() if match}
+    layout.columns = {renamed.get(name, name): column for name, column in layout.columns.items()}
+    return raw.rename(renamed)
+
+
+def _in_zone_of(values: pl.Series, first: pl.Series) -> pl.Series:
+    if not (isinstance(values.dtype, pl.Datetime) and isinstance(first.dtype, pl.Datetime)):
+        return values
+    if values.dtype.time_zone and first.dtype.time_zone:
+        return values.dt.convert_time_zone(first.dtype.time_zone)
+    return values.dt.replace_time_zone(first.dtype.time_zone, ambiguous="earliest", non_existent="null")

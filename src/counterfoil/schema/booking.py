@@ -1,0 +1,83 @@
+"""Recovering the order in which rows of one day were booked, from their balances.
+
+Arrays are sorted by account and time. Money is in minor units, as floats so that a missing balance can be NaN.
+"""
+
+from bisect import bisect_left
+
+import numpy as np
+
+from counterfoil.arrays import Array
+
+ROUNDING_SHARE = 0.002  # of the median amount: anything larger is a missing row, not rounding
+HABIT_ROWS, HABIT_SHARE = 3, 0.002  # a bank that rounds does so again and again
+
+
+def rounding_limit(amount: Array, balance_step: float = 0) -> float:
+    """The largest gap that could be rounding. `balance_step` is the unit of balances that are coarser than amounts."""
+    moved = np.abs(amount[amount != 0])
+    return max(1, balance_step, ROUNDING_SHARE * float(np.median(moved)) if len(moved) else 0)
+
+
+def gaps(account: Array, amount: Array, balance: Array) -> Array:
+    """How far each balance is from the account's last one plus the amounts since; 0 where that cannot be told."""
+    known = np.flatnonzero(~np.isnan(balance))
+    offset = balance[known].astype(np.int64) - np.cumsum(amount.astype(np.int64))[known]
+    found = np.zeros(len(amount))
+    found[known[1:]] = np.abs(np.diff(offset)) * (np.diff(account[known]) == 0)
+    return found
+
+
+def measured_tolerance(found: Array, limit: float) -> int:
+    """The largest of the small gaps, if they are common enough to be the bank's rounding."""
+    small = found[(found > 0) & (found <= limit)]
+    return int(small.max()) if len(small) >= max(HABIT_ROWS, HABIT_SHARE * len(found)) else 0
+
+
+def booking_order(account: Array, time: Array, amount: Array, balance: Array, limit: float) -> Array:
+    """Positions in booking order. A day that adds up as it stands, or in no order, keeps its order."""
+    order = np.arange(len(amount))
+    starts = np.flatnonzero(np.r_[True, (np.diff(account) != 0) | (np.diff(time) != 0)])
+    ends = np.r_[starts[1:], len(amount)]
+    wrong = gaps(account, amount, balance) > limit
+    wrong[:-1] |= wrong[1:]  # a day's last row may be wrong only in the light of the next day
+    doubtful = (ends - starts > 1) & np.logical_or.reduceat(wrong, starts)
+    doubtful &= ~np.logical_or.reduceat(np.isnan(balance), starts)
+    before = balance - amount
+    for start, end in zip(starts[doubtful].tolist(), ends[doubtful].tolist(), strict=True):
+        if start and account[start - 1] == account[start]:
+            resting = balance[order[start - 1]]
+        else:
+            resting = before[end if end < len(amount) and account[end] == account[start] else start]
+        openings, closings = before[start:end].tolist(), balance[start:end].tolist()
+        path = _walk(openings, closings, _first_balance(openings, closings, float(resting), limit), limit)
+        if len(path) == end - start:
+            order[start:end] = [start + row for row in path]
+    return order
+
+
+def _first_balance(openings: list[float], closings: list[float], resting: float, limit: float) -> float:
+    """The one opening balance that no row of the day leads to; `resting` if the day ends where it began."""
+    unmatched = [a for a, b in zip(sorted(openings), sorted(closings), strict=True) if abs(a - b) > limit]
+    if not unmatched:
+        return resting
+    return unmatched[0] if sum(closings) > sum(openings) else unmatched[-1]
+
+
+def _walk(openings: list[float], closings: list[float], first: float, limit: float) -> list[int]:
+    """A path through the rows, each from one balance to the next (Hierholzer's method, with near matches)."""
+    # Negated so that among equal openings the earliest row is last, where it is cheap to remove.
+    waiting = sorted((opening, -row) for row, opening in enumerate(openings))
+    trail: list[int] = []
+    path: list[int] = []
+    while waiting or trail:
+        balance = closings[trail[-1]] if trail else first
+        above = bisect_left(waiting, (balance, 1))
+        near = [(abs(waiting[i][0] - balance), i) for i in (above - 1, above) if 0 <= i < len(waiting)]
+        if near and min(near)[0] <= limit:
+            trail.append(-waiting.pop(min(near)[1])[1])
+        elif trail:
+            path.append(trail.pop())
+        else:
+            break
+    return path[::-1]

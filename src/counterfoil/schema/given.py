@@ -1,0 +1,150 @@
+"""What the user said about the columns, in options or a schema file, checked against the columns there are."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from counterfoil.errors import CounterfoilError
+from counterfoil.schema.model import Column, Roles, Schema, Shape
+from counterfoil.schema.roles import COLUMN_ROLES
+from counterfoil.schema.words import plain
+
+LIST_ROLES = ("kind", "ignore", "keep")
+FINDINGS = "findings"  # the part of `inspect`'s JSON that is not schema
+NAMES_SHOWN = 12
+
+
+@dataclass
+class Given:
+    roles: Roles
+    settled: set[str]  # roles that are not to be inferred
+    shape: Shape | None = None
+    columns: dict[str, Column] = field(default_factory=dict)
+
+
+def refuse(problems: list[str]) -> None:
+    """Raise one error for all the problems, if there are any."""
+    if len(problems) > 1:
+        raise CounterfoilError("\n  ".join([f"{len(problems)} problems:", *problems]))
+    if problems:
+        raise CounterfoilError(problems[0])
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - NAMES_SHOWN} more" if len(names) > NAMES_SHOWN else ""
+    return ", ".join(f"'{name}'" for name in names[:NAMES_SHOWN]) + more
+
+
+def match_name(name: str, names: list[str]) -> str | None:
+    """`name` itself, or the one name that differs from it only in letter case, accents or spacing."""
+    if name in names:
+        return name
+    alike = [other for other in names if plain(other).replace(" ", "") == plain(name).replace(" ", "")]
+    return alike[0] if len(alike) == 1 else None
+
+
+def suggestion(name: str, names: list[str], things: str = "columns") -> str:
+    lowered = {other.lower(): other for other in names}
+    near = get_close_matches(name.lower(), lowered, n=1)
+    return f"Did you mean '{lowered[near[0]]}'?" if near else f"The {things} are {listed(names)}."
+
+
+def read_schema(path: Path) -> Schema:
+    try:
+        content = json.loads(path.read_bytes())
+        if isinstance(content, dict):
+            content.pop(FINDINGS, None)
+        return Schema.model_validate(content)
+    except OSError as error:
+        raise CounterfoilError(f"Could not read the schema file {path}: {error.strerror}.") from error
+    except ValidationError as error:
+        raise CounterfoilError(f"{path} is not a valid schema: {_faults(error)}.") from error
+    except (ValueError, RecursionError) as error:
+        raise CounterfoilError(f"{path} is not valid JSON: {error}.") from error
+
+
+def _faults(error: ValidationError) -> str:
+    return "; ".join(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}" for fault in error.errors())
+
+
+def gather(options: Mapping[str, Any], names: list[str]) -> Given:
+    """Lay options over the schema, if there is one, and spell every name as the data does."""
+    schema = options.get("schema")
+    schema = schema if schema is None or isinstance(schema, Schema) else read_schema(Path(schema))
+    asked = schema.roles.model_dump(exclude_unset=True) if schema else {}
+    asked |= {role: options[role] for role in Roles.model_fields if options.get(role) not in (None, [], ())}
+    if schema and options.get("label") and options.get("positive") is None:
+        asked.pop("positive", None)
+    if options.get("sign") and not options.get("money_in"):
+        asked.pop("money_in", None)
+    problems: list[str] = []
+
+    def find(name: object, where: str) -> str:
+        found = match_name(str(name), names)
+        if found is None:
+            problems.append(f"There is no column '{name}' ({where}). {suggestion(str(name), names)}")
+        return found or str(name)
+
+    roles = {role: _spelled(role, value, find) for role, value in asked.items()}
+    columns = {}
+    for column in schema.columns if schema else []:
+        if column.name not in roles.get("ignore", []):
+            name = find(column.name, "in the schema")
+            columns[name] = column.model_copy(update={"name": name})
+    if schema and (unknown := [name for name in names if name not in columns and name not in roles.get("ignore", [])]):
+        problems.append(f"The schema lacks {listed(unknown)}. Add each to its columns or to roles.ignore.")
+    shape = str(options.get("shape") or (schema.shape if schema else "")).lower() or None
+    if shape not in (None, "table", "ledger"):
+        problems.append(f"--as is table or ledger, not '{shape}'.")
+    try:
+        given = Given(Roles(**roles), set(Roles.model_fields if schema else roles), shape, columns)  # type: ignore[arg-type]
+    except ValidationError as error:
+        raise CounterfoilError(f"Bad option {_faults(error)}.") from error
+    refuse(problems + _conflicts(given.roles, names))
+    return given
+
+
+def _spelled(role: str, value: Any, find: Any) -> Any:
+    option = "--" + role.replace("_", "-")
+    if role in LIST_ROLES:
+        return [find(name, option) for name in ([value] if isinstance(value, str | int) else value) if name != ""]
+    if value is None or value == "":
+        return None
+    if role in COLUMN_ROLES:
+        return find(value, option)
+    if role != "money_in":
+        return _as_text(value).lower() if role == "sign" else _as_text(value)
+    pair = value.split("=", 1) if isinstance(value, str) else [*value.items()][0] if isinstance(value, dict) else value
+    if len(pair) != 2:
+        raise CounterfoilError("--money-in takes a column and a value, as in type=CREDIT.")
+    values = pair[1] if isinstance(pair[1], list | tuple) else [pair[1]]
+    return find(pair[0], option), "|".join(map(_as_text, values))
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _conflicts(roles: Roles, names: list[str]) -> list[str]:
+    uses = [(getattr(roles, role), role) for role in COLUMN_ROLES if getattr(roles, role)]
+    uses += [(name, role) for role in ("kind", "ignore") for name in dict.fromkeys(getattr(roles, role))]
+    first: dict[str, str] = {}
+    problems = [
+        f"Column '{name}' is given for both --{first[name]} and --{role}."
+        for name, role in uses
+        if first.setdefault(name, role) != role
+    ]
+    if roles.amount and (roles.debit or roles.credit):
+        problems.append("Give either --amount, or --debit and --credit.")
+    if roles.money_in and roles.money_in[0] in roles.ignore:
+        problems.append(f"Column '{roles.money_in[0]}' is given for both --money-in and --ignore.")
+    if set(names) <= set(roles.ignore):
+        problems.append("Every column is ignored.")
+    return problems

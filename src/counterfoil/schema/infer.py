@@ -1,0 +1,131 @@
+"""From plain columns and what the user said to a schema, and a frame typed by it."""
+
+from collections.abc import Collection
+
+import polars as pl
+
+from counterfoil.errors import CounterfoilError
+from counterfoil.schema.given import Given, refuse
+from counterfoil.schema.model import Column, Roles, Schema
+from counterfoil.schema.roles import COLUMN_ROLES, RoleFinder, positive_class
+from counterfoil.schema.signs import direction, with_sign_convention
+from counterfoil.schema.types import CODED, MAX_MONEY_DECIMALS, NUMERIC, conform, decimals_of, infer_column
+
+MONEY_ROLES = ("amount", "debit", "credit", "balance")
+
+
+def infer_schema(frame: pl.DataFrame, given: Given, priced: Collection[str] = ()) -> tuple[pl.DataFrame, Schema]:
+    """Type `frame` and find its roles. `priced` names the columns that were written with a currency sign."""
+    columns = [given.columns.get(c.name) or infer_column(c, has_currency=c.name in priced) for c in frame]
+    frame = conform_all(frame, columns)
+    refuse(_unfit_roles(frame, given.roles))
+    roles, shape = RoleFinder(frame, columns, given.roles, given.settled).find(given.shape)
+    schema = Schema(shape=shape, columns=[_for_role(c, frame[c.name], roles, given) for c in columns], roles=roles)
+    frame = conform_all(frame, [new for new, old in zip(schema.columns, columns, strict=True) if new != old])
+    for column in schema.columns:
+        if column.type in CODED:
+            column.held_as = "text" if frame[column.name].dtype == pl.String else "number"
+    if roles.label:
+        frame = frame.with_columns(in_one_case(frame[roles.label]))
+    refuse(_settle_positive(frame, roles) + _unfit_ledger(frame, schema))
+    if shape == "ledger":
+        schema.roles = roles = with_sign_convention(frame, roles)
+        if roles.money_in and roles.money_in[0] not in (*roles.kind, roles.party):
+            roles.kind = [name for name in schema.names if name in (*roles.kind, roles.money_in[0])]
+    return frame, schema
+
+
+def conform_all(frame: pl.DataFrame, columns: list[Column]) -> pl.DataFrame:
+    typed, problems = [], []
+    for column in columns:
+        try:
+            typed.append(conform(frame[column.name], column))
+        except CounterfoilError as error:
+            problems.append(str(error))
+    refuse(problems)
+    return frame.with_columns(typed)
+
+
+def in_one_case(label: pl.Series) -> pl.Series:
+    """Yes, YES and yes are one class, spelled the commonest way."""
+    if label.dtype != pl.String:
+        return label
+    spellings = label.drop_nulls().alias("value").value_counts().sort("count", "value")["value"].to_list()
+    usual = {spelling.lower(): spelling for spelling in spellings}
+    return label if len(usual) == len(spellings) else label.replace({s: usual[s.lower()] for s in spellings})
+
+
+def describe_roles(schema: Schema) -> str:
+    """The roles, as the options that would set them."""
+    roles = schema.roles
+    parts = [f"{role}={getattr(roles, role)}" for role in COLUMN_ROLES if getattr(roles, role)]
+    parts += [f"positive={roles.positive}"] if roles.positive else []
+    parts += [f"kind={'+'.join(roles.kind)}"] if roles.kind else []
+    parts += [f"money-in={'='.join(roles.money_in)}"] if roles.money_in else []
+    parts += [f"sign={roles.sign}"] if roles.sign else []
+    return ", ".join(parts) or "none"
+
+
+def _for_role(column: Column, values: pl.Series, roles: Roles, given: Given) -> Column:
+    """A role says more about a column's type than its values did."""
+    name = column.name
+    if name in given.columns and name != roles.account:
+        undecided = column.type == "money" and column.decimals is None
+        return column.model_copy(update={"decimals": decimals_of(values)} if undecided else {})
+    if name == roles.account:
+        return Column(name=name, type="identifier", held_as=column.held_as)
+    if name in (getattr(roles, role) for role in MONEY_ROLES):
+        decimals = decimals_of(values)
+        if decimals is not None and decimals <= MAX_MONEY_DECIMALS:
+            return Column(name=name, type="money", decimals=decimals)
+    is_class = name == roles.label and values.drop_nulls().n_unique() <= 2
+    if (is_class or name in roles.kind) and column.type not in ("boolean", "category"):
+        return Column(name=name, type="category")
+    if name == roles.party and column.type in NUMERIC:
+        return Column(name=name, type="identifier")
+    if name == roles.time and column.type in CODED:
+        return Column(name=name, type="integer")
+    return column
+
+
+def _unfit_roles(frame: pl.DataFrame, roles: Roles) -> list[str]:
+    def holds_text(name: str | None) -> bool:
+        return name is not None and frame[name].dtype == pl.String and frame[name].null_count() < len(frame)
+
+    problems = [
+        f"Column '{name}' (--{role}) has values that are not numbers."
+        for role in MONEY_ROLES
+        if (name := getattr(roles, role)) and (holds_text(name) or frame[name].dtype.is_temporal())
+    ]
+    if holds_text(roles.time):
+        problems.append(f"Column '{roles.time}' (--time) has values that are not dates or numbers.")
+    if roles.money_in and not frame.select((direction(roles) > 0).any()).item():
+        problems.append(f"No row has '{roles.money_in[1]}' in column '{roles.money_in[0]}' (--money-in).")
+    return problems
+
+
+def _unfit_ledger(frame: pl.DataFrame, schema: Schema) -> list[str]:
+    roles, problems = schema.roles, []
+    if schema.shape == "ledger" and not (roles.time and frame[roles.time].dtype.is_temporal()):
+        problems.append("A ledger needs a column of dates. Name it with --time, or pass --as table.")
+    if bool(roles.debit) != bool(roles.credit):
+        problems.append("Give both --debit and --credit, or --amount alone.")
+    if schema.shape == "ledger" and (roles.balance or roles.money_in) and not (roles.amount or roles.debit):
+        problems.append("A ledger with a balance or a type column needs an amount. Name it with --amount.")
+    return problems
+
+
+def _settle_positive(frame: pl.DataFrame, roles: Roles) -> list[str]:
+    if roles.label is None:
+        return ["--positive needs a label. Name it with --label."] if roles.positive else []
+    if roles.positive is None:
+        roles.positive = positive_class(frame[roles.label])
+        return []
+    classes = frame[roles.label].drop_nulls().unique().cast(pl.String).to_list()
+    asked = roles.positive.lower()
+    wanted = {"1": "true", "0": "false"}.get(asked, asked) if frame[roles.label].dtype == pl.Boolean else asked
+    found = [value for value in classes if value.lower() == wanted]
+    if not found:
+        return [f"No row has '{roles.positive}' in column '{roles.label}' (--positive)."]
+    roles.positive = found[0]
+    return []

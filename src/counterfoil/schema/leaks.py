@@ -1,0 +1,51 @@
+"""Columns that give the label away."""
+
+import numpy as np
+import polars as pl
+
+from counterfoil.schema.model import Schema
+
+GIVEAWAY = 0.95  # F1 of one column alone, for the rarer class, on rows it has not seen
+MIN_CASES = 10
+MAX_COMMON_ROWS = 50_000
+BINS = 64
+
+
+def label_leaks(frame: pl.DataFrame, schema: Schema) -> list[str]:
+    """The columns from which, each alone, a two-class label can be read almost without error.
+
+    Such a column was usually filled in after the outcome was known. Identifiers and a ledger's own account, time
+    and money are not looked at.
+    """
+    roles = schema.roles
+    if roles.label is None or roles.label not in frame or frame[roles.label].drop_nulls().n_unique() != 2:
+        return []
+    label = frame[roles.label]
+    rarer = label.drop_nulls().value_counts(name="\0").sort("\0", label.name)[0, 0]
+    rare, common = (label == rarer).arg_true().to_numpy(), (label != rarer).arg_true().to_numpy()
+    if len(rare) < MIN_CASES:
+        return []
+    stride = -(-len(common) // MAX_COMMON_ROWS)
+    taken = np.r_[rare, common[::stride]]
+    own = {roles.label, roles.account, roles.time, roles.amount, roles.debit, roles.credit, roles.balance}
+    suspects = [c for c in schema.columns if c.name in frame and c.name not in own and c.type != "identifier"]
+    rows = frame.select(column.name for column in suspects)[taken] if suspects else frame
+    is_rare = np.arange(len(taken)) < len(rare)
+    weight = np.where(is_rare, 1, stride)
+    return [c.name for c in suspects if _f1_alone(rows[c.name], is_rare, weight) >= GIVEAWAY]
+
+
+def _f1_alone(values: pl.Series, is_rare: np.ndarray, weight: np.ndarray) -> float:
+    """Call each row as the other rows with its value would, and score those calls."""
+    codes = values.rank("dense").fill_null(0).to_numpy().astype(np.int64)
+    if values.dtype != pl.String and codes.max() > BINS:
+        # Edges come from each class, so that a threshold between them is among the edges.
+        levels = np.linspace(0, 1, BINS // 2)
+        edges = np.r_[np.quantile(codes[is_rare], levels), np.quantile(codes[~is_rare], levels), 0.5]
+        codes = np.searchsorted(np.unique(edges), codes) + np.searchsorted(np.unique(edges), codes, side="right")
+    vote = np.where(is_rare, weight, -weight)
+    lead = np.bincount(codes, vote)[codes] - vote
+    lone = np.bincount(codes)[codes] == 1
+    # Values seen once, such as case numbers, are judged together.
+    called = np.where(lone, vote[lone].sum() - vote > 0, lead > 0)
+    return float(2 * (called & is_rare).sum() / (weight[called].sum() + is_rare.sum()))

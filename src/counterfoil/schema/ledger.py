@@ -1,0 +1,167 @@
+"""A ledger in canonical form (booking order, exact signed minor units), and the way back to the user's."""
+
+import logging
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import polars as pl
+from pydantic import BaseModel, ConfigDict
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.schema import booking, signs
+from counterfoil.schema.model import Roles, Schema
+from counterfoil.schema.types import LARGEST_EXACT
+
+logger = logging.getLogger(__name__)
+
+USUAL_DECIMALS = 2
+_POSITION = "\0position"
+
+
+class LedgerForm(BaseModel):
+    """How a file writes its ledger. Holds no customer's values."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    decimals: int = USUAL_DECIMALS
+    convention: Literal["signed", "money out positive", "type column", "debit and credit"] = "signed"
+    by_account: bool = True
+    newest_first: bool = False
+    balance_is_debt: bool = False  # as on a card: spending raises it
+    tolerance: int = 0  # the bank's rounding of balances, in minor units
+    negative_debits: bool = False
+    zero_for_blank: bool = False  # in the unused one of the debit and credit columns
+
+
+@dataclass
+class Ledger:
+    """Rows by account, time and booking order. Where it adds up, `balance` is the one before plus `amount`."""
+
+    rows: pl.DataFrame
+    order: Array  # the input position of each row
+    account: Array  # codes from 0, ascending
+    amount: Array  # minor units, money in positive
+    balance: Array | None  # minor units; blanks are worked out, and a debt is negative
+    form: LedgerForm
+    breaks: int  # balances that are off by more than the bank's rounding
+
+
+def to_ledger(frame: pl.DataFrame, schema: Schema) -> Ledger:
+    """Put typed rows in canonical form. No row is dropped."""
+    roles = signs.with_sign_convention(frame, schema.roles)
+    if not roles.time:
+        raise CounterfoilError("A ledger needs a column of dates. Name it with --time.")
+    form = _form_of(frame, schema, roles)
+    rows = signs.in_time_order(_with_times(frame, roles).with_row_index(_POSITION), roles, form.newest_first)
+    account = rows[roles.account].rle_id().to_numpy().astype(np.int64) if roles.account else np.zeros(len(rows), int)
+    amount = np.nan_to_num(_minor_units(rows, signs.written_amount(roles) * signs.direction(roles), form))
+    balance, breaks = None, 0
+    if roles.balance and len(rows):
+        votes = signs.balance_votes(rows, roles) * rows.select(signs.direction(roles)).to_series().to_numpy()
+        form.balance_is_debt = bool(votes.sum() < 0)
+        written = _minor_units(rows, pl.col(roles.balance) * (-1 if form.balance_is_debt else 1), form)
+        coarser = form.decimals - _decimals(schema, roles.balance)
+        limit = booking.rounding_limit(amount, 10**coarser if coarser else 0)
+        booked = booking.booking_order(account, rows[roles.time].to_physical().to_numpy(), amount, written, limit)
+        rows, amount, written = rows[booked], amount[booked], written[booked]
+        gaps = booking.gaps(account, amount, written)
+        form.tolerance = booking.measured_tolerance(gaps, limit)
+        balance, breaks = _filled(account, amount, written), int((gaps > form.tolerance).sum())
+    if breaks:
+        logger.warning(
+            f"{breaks:,} of {len(rows):,} balances are not the one before plus the amount, in any same-day order. "
+            "Those rows keep the file's order; a twin's balances are recomputed from its amounts."
+        )
+    order = rows[_POSITION].to_numpy().astype(np.int64)
+    return Ledger(rows.drop(_POSITION), order, account, amount.astype(np.int64), balance, form, breaks)
+
+
+def from_ledger(
+    rows: pl.DataFrame, amount: Array, balance: Array | None, form: LedgerForm, schema: Schema
+) -> pl.DataFrame:
+    """Add the money columns to `rows`, in the file's sign convention and column order."""
+    roles = schema.roles.model_copy(update={"sign": "money-out" if form.convention == "money out positive" else None})
+    signed, unused = pl.lit(pl.Series(amount, dtype=pl.Int64)), 0 if form.zero_for_blank else None
+    minor = {
+        roles.amount: signed * signs.direction(roles),
+        roles.credit: pl.when(signed >= 0).then(signed).otherwise(unused),
+        roles.debit: pl.when(signed < 0).then(signed if form.negative_debits else -signed).otherwise(unused),
+    }
+    if balance is not None:
+        minor[roles.balance] = pl.lit(pl.Series(-balance if form.balance_is_debt else balance, dtype=pl.Int64))
+    scale = 10**form.decimals
+    rows = rows.with_columns((units / scale).round(form.decimals).alias(name) for name, units in minor.items() if name)
+    return rows.select(
+        *(name for name in schema.names if name in rows), *(c for c in rows.columns if c not in schema.names)
+    )
+
+
+def in_file_order(frame: pl.DataFrame, form: LedgerForm, schema: Schema) -> pl.DataFrame:
+    """Sort rows that are in booking order the way the file was sorted."""
+    account, time = schema.roles.account, schema.roles.time
+    keys = [name for name in (account if form.by_account else None, time) if name]
+    descending = [form.newest_first and name == time for name in keys]
+    return (frame.reverse() if form.newest_first else frame).sort(keys, descending=descending, maintain_order=True)
+
+
+def _decimals(schema: Schema, name: str) -> int:
+    column = schema[name]
+    return column.decimals if column.decimals is not None else 0 if column.type == "integer" else USUAL_DECIMALS
+
+
+def _form_of(frame: pl.DataFrame, schema: Schema, roles: Roles) -> LedgerForm:
+    money = [name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name]
+    form = LedgerForm(
+        decimals=max((_decimals(schema, name) for name in money), default=0),
+        newest_first=signs.is_newest_first(frame, roles),
+    )
+    if roles.account and len(frame):
+        runs = frame[roles.account].rle_id()[-1] + 1
+        form.by_account = runs == frame[roles.account].n_unique()
+    if roles.money_in:
+        form.convention = "type column"
+    elif roles.amount:
+        form.convention = "money out positive" if roles.sign == "money-out" else "signed"
+    elif roles.debit:
+        debit = frame[roles.debit]
+        form.convention = "debit and credit"
+        form.negative_debits = bool((debit < 0).sum() > (debit > 0).sum())
+        form.zero_for_blank = bool((debit == 0).sum() > debit.null_count())
+    return form
+
+
+def _with_times(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """Give undated rows, such as pending ones, the time of their neighbour; and say what blanks are taken for."""
+    time = pl.col(roles.time or "")
+    treatments = {
+        "date; each takes that of the nearest row of its account": time,
+        "amount; they count as zero": signs.written_amount(roles),
+        "account; they count as one account": pl.col(roles.account) if roles.account else pl.lit(0),
+    }
+    blanks = frame.select(values.null_count().alias(what) for what, values in treatments.items()).row(0, named=True)
+    for what, count in blanks.items():
+        if count:
+            logger.warning(f"{count:,} of {len(frame):,} rows have no {what}.")
+    if not frame[roles.time or ""].has_nulls():
+        return frame
+    nearest = time.forward_fill().backward_fill()
+    return frame.with_columns(pl.coalesce(nearest.over(roles.account) if roles.account else nearest, nearest))
+
+
+def _minor_units(rows: pl.DataFrame, money: pl.Expr, form: LedgerForm) -> Array:
+    units = rows.select((money.cast(pl.Float64) * 10**form.decimals).round()).to_series()
+    if (units.abs() >= LARGEST_EXACT).any():
+        raise CounterfoilError(f"An amount or balance has more than 15 digits, its {form.decimals} decimals included.")
+    return units.to_numpy()
+
+
+def _filled(account: Array, amount: Array, written: Array) -> Array:
+    """Balances for every row, worked out from the account's nearest written one, or from zero."""
+    if not np.isnan(written).any():
+        return written.astype(np.int64)
+    rows = pl.DataFrame({"account": account, "amount": amount, "written": written}, nan_to_null=True).cast(pl.Int64)
+    total = pl.col("amount").cum_sum()
+    balance = (pl.col("written") - total).forward_fill().backward_fill().fill_null(0) + total
+    return rows.select(balance.over("account")).to_series().to_numpy()

@@ -1,0 +1,266 @@
+"""Working out which column is the account, the time, the amount and so on, from names and values."""
+
+import re
+from collections.abc import Callable, Collection, Iterable
+from itertools import combinations, permutations
+
+import numpy as np
+import polars as pl
+
+from counterfoil.schema import signs, words
+from counterfoil.schema.leaks import label_leaks
+from counterfoil.schema.model import Column, Roles, Schema, Shape
+from counterfoil.schema.types import NUMERIC, TEMPORAL
+from counterfoil.schema.words import says
+
+COLUMN_ROLES = ("account", "time", "amount", "debit", "credit", "balance", "party", "label")
+
+ROWS_PER_ACCOUNT = 2
+MAX_BLANK_SHARE = 0.2
+STATEMENT_ROWS_A_DAY = 20
+STATEMENT_COLUMNS = 5
+RECONCILED = 0.5  # of rows, in the file's own same-day order
+MAX_TRIED = 4  # columns tried in a role against the balances
+TRIAL_ROWS = 20_000
+MAX_KINDS, MAX_UNNAMED_KINDS = 100, 30
+MIN_CLASS_ROWS = 5
+
+
+class RoleFinder:
+    """Fills in the roles that were not given. `settled` names those that were, if only as having no column."""
+
+    def __init__(self, frame: pl.DataFrame, columns: list[Column], given: Roles, settled: Collection[str]) -> None:
+        self.frame, self.columns, self.settled = frame, columns, set(settled)
+        self.roles = given.model_copy(deep=True)
+
+    def find(self, shape: Shape | None) -> tuple[Roles, Shape]:
+        self._fill("time", self._time)
+        self._fill("label", self._named_label)
+        self._find_money()
+        self._fill("account", self._account)
+        reconciles = self._check_against_balances()
+        self._fill("party", self._party)
+        shape = shape or ("ledger" if self._is_ledger(reconciles) else "table")
+        if shape == "ledger":
+            self._fill("kind", self._kinds)
+        else:
+            self._fill("label", self._last_column_label)
+            for role in {"debit", "credit", "balance"} - self.settled:
+                setattr(self.roles, role, None)
+        return self.roles, shape
+
+    def _fill(self, role: str, find: Callable[[], object]) -> None:
+        if role not in self.settled and not getattr(self.roles, role):
+            setattr(self.roles, role, find())
+
+    def _free(self, *types: str) -> list[str]:
+        """Columns of these types that have values and no role yet."""
+        taken = {getattr(self.roles, role) for role in COLUMN_ROLES} | {*self.roles.kind}
+        typed = (column.name for column in self.columns if column.type in types and column.name not in taken)
+        return [name for name in typed if self._blank_share(name) < 1]
+
+    def _blank_share(self, name: str) -> float:
+        return self.frame[name].null_count() / len(self.frame)
+
+    def _best(self, names: Iterable[str], *preferred: re.Pattern[str]) -> str | None:
+        """The best filled of `names`, by the first preferred meaning that it has, then by its place in the file."""
+
+        def faults(name: str) -> tuple[bool, ...]:
+            sparse = self._blank_share(name) > MAX_BLANK_SHARE
+            return sparse, says(name, words.SECONDARY), *(not says(name, meaning) for meaning in preferred)
+
+        return min(names, key=faults, default=None)
+
+    def _time(self) -> str | None:
+        dated = [name for name in self._free(*TEMPORAL) if not says(name, words.PERSONAL_DATE)]
+        # An opening date repeats on each row of its account; the time of the rows has far more values.
+        most = max((self.frame[name].cast(pl.Date).n_unique() for name in dated), default=0)
+        lively = (name for name in dated if self.frame[name].n_unique() >= most / 2)
+        return self._best(lively, words.RECORD) or self._best(n for n in self._free(*NUMERIC) if says(n, words.ELAPSED))
+
+    def _has_two_classes(self, name: str) -> bool:
+        return self.frame[name].drop_nulls().unique().cast(pl.String).str.to_lowercase().n_unique() == 2
+
+    def _named_label(self) -> str | None:
+        for meaning in (words.FRAUD, words.LABEL):
+            named = [name for name in self._free("category", "integer", "boolean") if says(name, meaning)]
+            if found := [name for name in reversed(named) if self._has_two_classes(name)]:
+                return min(found, key=lambda name: len(words.plain(name).split()))
+        return None
+
+    def _last_column_label(self) -> str | None:
+        name = self.columns[-1].name
+        if name not in self._free("category", "integer", "boolean") or not self._has_two_classes(name):
+            return None
+        return name if (self.frame[name].drop_nulls().unique_counts() >= MIN_CLASS_ROWS).all() else None
+
+    def _numbers(self, meaning: re.Pattern[str]) -> list[str]:
+        return [n for n in self._free(*NUMERIC) if says(n, meaning) and not says(n, words.RATE, words.KIND)]
+
+    def _find_money(self) -> None:
+        roles = self.roles
+        self._fill("balance", lambda: self._best(self._numbers(words.BALANCE)))
+        if not roles.amount and not roles.money_in:
+            self._find_sides()
+        if not roles.debit and not roles.credit:
+            named = self._numbers(words.AMOUNT)
+            # Numbered amounts (bill_1, bill_2) are a row's attributes, not its amount.
+            single = [name for name in named if not re.search(r"\d$", name) or len(named) == 1]
+            unnamed = self._free("money") if self._is_dated() else []
+            self._fill("amount", lambda: self._best(single) or self._best(unnamed))
+
+    def _find_sides(self) -> None:
+        """Debit and credit columns: named so, and never both used in a row."""
+        roles = self.roles
+        empty = [column.name for column in self.columns if self._blank_share(column.name) == 1]
+        sides = [
+            [given] if given else self._numbers(meaning) + [name for name in empty if says(name, meaning)]
+            for given, meaning in ((roles.debit, words.DEBIT), (roles.credit, words.CREDIT))
+        ]
+        pairs = [(debit, credit) for debit in sides[0] for credit in sides[1] if debit != credit]
+        if self._is_dated() and not self._numbers(words.AMOUNT):
+            unnamed = combinations(self._free("money")[:MAX_TRIED], 2)
+            pairs += [(a, b) if self._used(a).sum() >= self._used(b).sum() else (b, a) for a, b in unnamed]
+        for debit, credit in pairs:
+            if (self._used(debit) ^ self._used(credit)).sum() >= 0.9 * len(self.frame):
+                self._fill("debit", lambda: debit)  # noqa: B023 - called at once
+                self._fill("credit", lambda: credit)  # noqa: B023
+                return
+
+    def _used(self, name: str) -> pl.Series:
+        return self.frame[name].cast(pl.Float64, strict=False).fill_null(0) != 0
+
+    def _is_dated(self) -> bool:
+        return self.roles.time is not None and self.frame[self.roles.time].dtype.is_temporal()
+
+    def _repeats(self, name: str) -> bool:
+        distinct = self.frame[name].n_unique()
+        return self._blank_share(name) <= MAX_BLANK_SHARE and (
+            distinct == 1 or len(self.frame) >= ROWS_PER_ACCOUNT * distinct
+        )
+
+    def _account(self) -> str | None:
+        owners = words.ACCOUNT, words.CUSTOMER
+        keys = [name for name in self._free("identifier") if not says(name, words.PARTY, words.PLACE)]
+        named = [name for name in keys if says(name, *owners)]
+        named += [n for n in self._free("category", "text") if self._is_owner_name(n)]
+        unnamed = [name for name in keys if not says(name, words.RECORD, words.FREE_TEXT, words.CODE)]
+        for names in (named, unnamed if self._is_dated() and self._has_money() else []):
+            if found := self._best((n for n in names if self._repeats(n) and not self._is_payees(n)), *owners):
+                return found
+        return None
+
+    def _is_owner_name(self, name: str) -> bool:
+        rest = [word for word in words.plain(name).split() if word != "name"]
+        return self._is_dated() and len(rest) == 1 and says(rest[0], words.ACCOUNT, words.CUSTOMER)
+
+    def _is_payees(self, name: str) -> bool:
+        """Whether these are the other side's account numbers: one for each payee."""
+        distinct = self.frame[name].n_unique()
+        payees = (n for n in self._free("category", "text") if says(n, words.PARTY) and not says(n, words.PLACE))
+        return distinct > 1 and any(self.frame.select(name, payee).n_unique() <= 1.2 * distinct for payee in payees)
+
+    def _has_money(self) -> bool:
+        return bool(self.roles.amount or self.roles.debit or self.roles.credit)
+
+    def _reconciled_share(self, roles: Roles) -> float:
+        names = {getattr(roles, role) for role in COLUMN_ROLES} - {None}
+        rows = self.frame.head(TRIAL_ROWS).select(names)
+        rows = signs.in_time_order(rows, roles, signs.is_newest_first(rows, roles))
+        followers = len(rows) - (rows[roles.account].n_unique() if roles.account else 1)
+        return np.count_nonzero(signs.balance_votes(rows, roles)) / max(followers, 1)
+
+    def _check_against_balances(self) -> bool:
+        """Let running balances overrule names: take the account, amount and balance under which most rows add up."""
+        roles = self.roles
+        numbers = [roles.amount, roles.balance, *self._free("money", "float"), *self._free("integer")]
+        numbers = [name for name in numbers if name and self.frame[name].dtype.is_numeric()][:MAX_TRIED]
+        if not self._is_dated() or len(numbers) + bool(roles.debit) < 2:
+            return False
+        if roles.balance and self._has_money() and self._reconciled_share(roles) >= RECONCILED:
+            return True
+        keys = [name for name in self._free("identifier", "integer", "category") if self._repeats(name)]
+        pairs = [(None, name) for name in numbers] if roles.debit else permutations(numbers, 2)
+        trials = [
+            roles.model_copy(update={"account": account, "amount": amount, "balance": balance})
+            for amount, balance in pairs
+            for account in dict.fromkeys([roles.account, None, *keys[:MAX_TRIED]])
+            if account is None or account not in (amount, balance)
+            if self._could_run(amount, balance)
+        ]
+        allowed = [t for t in trials if all(getattr(t, role) == getattr(roles, role) for role in self.settled)]
+        share, best = max(((self._reconciled_share(t), t) for t in allowed), key=lambda s: s[0], default=(0, roles))
+        if share >= RECONCILED:
+            self.roles = best
+        return share >= RECONCILED
+
+    def _could_run(self, amount: str | None, balance: str) -> bool:
+        """A quick sieve: a running balance takes a new value on most rows."""
+        known = self.frame[balance].head(TRIAL_ROWS).drop_nulls()
+        return known.n_unique() > len(known) / 4 and not (
+            amount and says(balance, words.AMOUNT) and says(amount, words.BALANCE)
+        )
+
+    def _party(self) -> str | None:
+        if not self._is_dated():
+            return None
+
+        def usable(*types: str) -> list[str]:
+            plain = (n for n in self._free(*types) if not says(n, words.PLACE, words.KIND, words.CODE, words.CUSTOMER))
+            return [name for name in plain if len(self.frame) == 1 or self.frame[name].n_unique() > 1]
+
+        texts, keys = usable("text", "category"), usable("identifier")
+        return (
+            self._best((name for name in texts if says(name, words.PARTY)), words.FREE_TEXT)
+            or self._best(name for name in keys if says(name, words.PARTY))
+            or self._best(name for name in texts if says(name, words.FREE_TEXT) and not says(name, words.ACCOUNT))
+            or self._best(usable("text"))
+            or self._best(name for name in keys if self.roles.account and self._is_other_account(name))
+        )
+
+    def _is_other_account(self, name: str) -> bool:
+        return says(name, words.ACCOUNT) and self._varies_within_accounts(name)
+
+    def _varies_within_accounts(self, name: str) -> bool:
+        account = self.roles.account
+        if account is None:
+            return self.frame[name].n_unique() > 1
+        return self.frame.select(account, name).n_unique() > self.frame[account].n_unique()
+
+    def _is_ledger(self, reconciles: bool) -> bool:
+        roles = self.roles
+        if not self._is_dated():
+            return False
+        if reconciles or roles.account:
+            return reconciles or self._repeats(roles.account or "")
+        days = self.frame[roles.time or ""].cast(pl.Date).n_unique()
+        if not self._has_money() or len(self.frame) > STATEMENT_ROWS_A_DAY * days:
+            return False
+        if any(says(name, words.CUSTOMER) for name in self._free("identifier") if self._blank_share(name) == 0):
+            return False  # one row for each customer
+        two_way = not roles.amount or roles.money_in or (self.frame[roles.amount] < 0).any()
+        if two_way or signs.with_sign_convention(self.frame, roles).money_in:
+            return True
+        return roles.party is not None and len(self.columns) <= STATEMENT_COLUMNS
+
+    def _kinds(self) -> list[str]:
+        def is_kind(name: str) -> bool:
+            limit = MAX_KINDS if says(name, words.KIND) else MAX_UNNAMED_KINDS
+            elsewhere = says(name, words.PLACE, words.CURRENCY, words.FRAUD, words.FREE_TEXT) and limit != MAX_KINDS
+            return not elsewhere and self.frame[name].n_unique() <= limit and self._varies_within_accounts(name)
+
+        numbered = [name for name in self._free("integer") if says(name, words.KIND)]
+        found = {name for name in [*self._free("category", "boolean"), *numbered] if is_kind(name)}
+        candidates = Schema(shape="ledger", columns=[c for c in self.columns if c.name in found], roles=self.roles)
+        leaks = label_leaks(self.frame, candidates)
+        return [name for name in candidates.names if name not in leaks]
+
+
+def positive_class(label: pl.Series) -> str | None:
+    """The class of interest in a two-class label: the one that reads as yes, or else the rarer."""
+    counts = label.drop_nulls().alias("value").value_counts().sort("count", "value", descending=[False, True])
+    classes = counts["value"].cast(pl.String).to_list()
+    if len(classes) != 2:
+        return None
+    agreeing = [value for value in classes if words.YES.fullmatch(words.plain(value)) and not value.startswith("-")]
+    return str(agreeing[0] if len(agreeing) == 1 and "2" not in classes else classes[0])
