@@ -2,3 +2,10 @@ from .errors import CounterfoilError as CounterfoilError
 from .schema.model import Schema as Schema
 from .api.simulate import simulate as simulate
 from .simulator.config import BankConfig as BankConfig
+from .api.reports import Report as Report
+from .api.reports import evaluate as evaluate
+from .api.data import Inspection as Inspection
+from .api.data import convert as convert
+from .api.data import inspect as inspect
+from .api.data import read as read
+from .api.data import write as write

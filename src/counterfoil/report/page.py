@@ -6,6 +6,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from counterfoil.evaluation.results import spell
 from counterfoil.files.atomic import atomic
 from counterfoil.report import charts
 
@@ -16,9 +17,7 @@ def number(value: float | None) -> str:
     """Counts in full, and other numbers to three decimals, or to two digits where those would all be zero."""
     if value is None:
         return NOT_MEASURED
-    if isinstance(value, int) or abs(value) >= 1000:
-        return f"{value:,.0f}"
-    return f"{value:.2g}" if 1e-9 < abs(value) < 0.001 else f"{round(value, 3) + 0.0:.3f}"
+    return f"{value:,.0f}" if isinstance(value, int) or abs(value) >= 1000 else spell(value)
 
 
 _templates = Environment(

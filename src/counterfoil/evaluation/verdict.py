@@ -1,0 +1,59 @@
+"""From scores to pass, fail or not measured.
+
+A check fails when the twin's gap to real data is over the limit and is also more than chance explains. The
+false-alarm rate of a verdict is divided among its checks (Bonferroni).
+"""
+
+from collections.abc import Sequence
+
+from counterfoil.evaluation.metrics import METRICS, SECTIONS
+from counterfoil.evaluation.policy import Policy
+from counterfoil.evaluation.results import Check, Purpose, Score, Status, Verdict, spell
+
+
+def judge(
+    purpose: Purpose, scores: dict[str, Score], policy: Policy, faults: Sequence[str] = (), doubts: Sequence[str] = ()
+) -> Verdict:
+    """`faults` fail the verdict whatever the scores. With `doubts` it can fail, but cannot pass."""
+    keys = [
+        key
+        for section in SECTIONS.values()
+        for key, metric in section.metrics.items()
+        if key in scores and key in policy.limits and purpose in (section.purpose, *metric.also_for)
+    ]
+    checks = [_check(key, scores[key], policy.limits[key], policy.false_alarm_rate / len(keys)) for key in keys]
+    failed = [*faults, *(check.reason for check in checks if check.status == "fail")]
+    unmeasured = [check.score for check in checks if check.status == "not measured"]
+    if failed:
+        return Verdict(status="fail", reasons=failed, checks=checks)
+    gaps = _by_cause(unmeasured, scores)
+    if doubts or any(not METRICS[key].optional for key in unmeasured):
+        return Verdict(status="not measured", reasons=[*doubts, *gaps], checks=checks)
+    remarks = [check.reason for check in checks if (scores[check.score].gap or 0) > check.limit > 0]
+    passed = f"None of {len(checks) - len(unmeasured)} checks shows a gap to real data beyond its limit."
+    return Verdict(status="pass", reasons=[passed, *remarks, *gaps], checks=checks)
+
+
+def _check(key: str, score: Score, limit: float, level: float) -> Check:
+    status: Status = "pass"
+    if score.twin is None or score.gap is None or score.p_value is None:
+        return Check(score=key, status="not measured", limit=limit, reason=f"{score.title}: {score.note}.")
+    value, gap, most = (spell(number, score.percent) for number in (score.twin.value, score.gap, limit))
+    found = f"{score.title}: {value}" + (f" ({score.note})" if score.note else "")
+    if score.gap <= limit:
+        reason = f"{found}, within {most} of real data."
+    elif score.p_value <= level:
+        status, reason = "fail", f"{found}, a gap of {gap} to real data; the limit is {most}."
+    else:
+        reason = f"{found}, a gap of {gap} that chance can explain; the limit is {most}."
+    return Check(score=key, status=status, limit=limit, reason=reason)
+
+
+def _by_cause(keys: list[str], scores: dict[str, Score]) -> list[str]:
+    titles: dict[str | None, list[str]] = {}
+    for key in keys:
+        titles.setdefault(scores[key].note, []).append(scores[key].title)
+    return [
+        f"{'; '.join(names) if len(names) <= 2 else f'{len(names)} checks'} could not be measured: {cause}."
+        for cause, names in titles.items()
+    ]
