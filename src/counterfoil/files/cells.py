@@ -20,7 +20,7 @@ NEARLY_ALL = 0.8  # a column with this share of amounts or dates has typing mist
 
 # What stands for a missing number or date.
 _BLANK = (
-    r"(?i)^(?:|n/?a|n\.a\.?|nan|nat|null|none|nil|<na>|\\n|[-–—?.]+|[-+]?inf(?:inity)?|#[a-z/0]+[!?]?"
+    r"(?i)^(?:|n/?a|n\.a\.?|nan|nat|null|none|nil|<na>|\\n|[-\u2013\u2014?.]+|[-+]?inf(?:inity)?|#[a-z/0]+[!?]?"
     r"|pending|vorgemerkt|offen|en attente|pendiente)$"
 )
 

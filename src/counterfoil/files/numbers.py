@@ -6,16 +6,13 @@ import unicodedata
 import polars as pl
 
 from counterfoil.files.layout import NumberStyle
+from counterfoil.schema.words import CURRENCY_CODES
 
-CURRENCY_CODES = (
-    "EUR|USD|GBP|CHF|JPY|CNY|CAD|AUD|NZD|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|TRY|RUB|UAH|INR|BRL|MXN|ZAR|SGD|HKD|KRW|"
-    "AED|SAR|ILS|NGN|KES|IDR|THB|MYR|PHP"
-)
 MAX_PATTERNS = 40
 MAX_FIXED_DECIMALS = 9
 
 _CURRENCY = re.compile(rf"(?:US|AU?|CA?|NZ|HK|R|S)?[$¢-¥₠-₿]|\b(?:{CURRENCY_CODES}|zł|Kč|Ft|lei)\b|\b(?:kr|S?Fr)\b\.?")
-_DIGITS = r"(?:\d(?:[\d.,'’ ]*\d)?|[.,]\d+)(?:[eE][-+]?\d{1,3})?"
+_DIGITS = r"(?:\d(?:[\d.,'\u2019 ]*\d)?|[.,]\d+)(?:[eE][-+]?\d{1,3})?"
 _MARKS = {"": 0, "%": 0, "+": 1, "CR": 1, "H": 1, "-": -1, "-%": -1, "+%": 1, "()": -1, "DR": -1, "DB": -1, "S": -1}
 _CODE = r"^(?:0\d+|\+\d{8,}|\d{19,}|\d+[eE]\d+)$"  # leading zeros, a telephone number, too long, or hexadecimal
 
@@ -30,11 +27,11 @@ def _sign_of(pattern: str) -> int | None:
 
 
 def _tidy(text: pl.Series) -> pl.Series:
-    return text.str.normalize("NFKC").str.replace_all("[−–]", "-").str.replace_all("#", "?", literal=True)
+    return text.str.normalize("NFKC").str.replace_all("[\u2212\u2013]", "-").str.replace_all("#", "?", literal=True)
 
 
 def looks_like_number(text: str) -> bool:
-    tidy = re.sub("[−–]", "-", unicodedata.normalize("NFKC", text)).replace("#", "?")
+    tidy = re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", text)).replace("#", "?")
     return _sign_of(re.sub(_DIGITS, "#", tidy, count=1)) is not None
 
 
@@ -47,9 +44,12 @@ def read_numbers(text: pl.Series) -> dict[str, Reading]:
     whole = text.cast(pl.Int64, strict=False)
     if whole.null_count() == text.null_count():
         return {"": (whole, NumberStyle())}
-    if not text.str.contains(r"[^\d.eE+-]").any():
-        plain = text.cast(pl.Float64, strict=False)
-        if plain.null_count() == text.null_count() and not text.str.strip_chars("+-").str.contains(_grouped(",")).all():
+    plain = text.cast(pl.Float64, strict=False)
+    if plain.null_count() == text.null_count():
+        dotted = text.filter(text.str.contains(".", literal=True))
+        if dotted.is_empty():
+            return {"": (plain, NumberStyle())}
+        if not dotted.str.contains(r"^[-+]?[1-9]\d{0,2}\.\d{3}$").all() or (plain.abs() >= 1000).any():
             return {".": (plain, NumberStyle(min_decimals=_min_decimals(text, ".")))}
     tidy = _tidy(text)
     digits, patterns = tidy.str.extract(_DIGITS, 0), tidy.str.replace(_DIGITS, "#")
@@ -59,7 +59,9 @@ def read_numbers(text: pl.Series) -> dict[str, Reading]:
     if not signs:
         return {}
     factor = patterns.replace_strict(signs, default=None, return_dtype=pl.Float64)
-    return {point: _under(point, digits, factor, signs) for point in ".,"}
+    fits = {point: digits.str.contains(_grouped(point)) for point in ".,"}
+    points = [point for point in fits if fits[point].sum() == max(fit.sum() for fit in fits.values())]
+    return {point: _under(point, digits.set(~fits[point].fill_null(False), None), factor, signs) for point in points}
 
 
 def _with_implied_signs(signs: dict[str, int]) -> dict[str, int]:
@@ -70,18 +72,19 @@ def _with_implied_signs(signs: dict[str, int]) -> dict[str, int]:
 
 
 def _grouped(point: str) -> str:
-    mark = "[,'’ ]" if point == "." else "[.'’ ]"
+    mark = "[,'\u2019 ]" if point == "." else "[.'\u2019 ]"
     whole = rf"\d*|[1-9]\d{{0,2}}(?:{mark}\d{{3}})+|[1-9]\d?(?:{mark}\d\d)+{mark}\d{{3}}"  # the last is Indian
     return rf"^(?:{whole})(?:[{point}]\d+)?(?:[eE][-+]?\d+)?$"
 
 
 def _min_decimals(digits: pl.Series, point: str) -> int:
-    places = digits.drop_nulls().str.extract(rf"[{point}](\d+)").str.len_bytes().fill_null(0)
-    return min(int(places.to_numpy().min(initial=MAX_FIXED_DECIMALS)), MAX_FIXED_DECIMALS)
+    places = (
+        (digits.str.len_bytes() - digits.str.find(point, literal=True) - 1).fill_null(0).filter(digits.is_not_null())
+    )
+    return int(places.to_numpy().min(initial=MAX_FIXED_DECIMALS)) if not digits.str.contains("[eE]").any() else 0
 
 
-def _under(point: str, digits: pl.Series, factor: pl.Series, signs: dict[str, int]) -> Reading:
-    fitting = digits.set(~digits.str.contains(_grouped(point)).fill_null(False), None)
+def _under(point: str, fitting: pl.Series, factor: pl.Series, signs: dict[str, int]) -> Reading:
     bare = fitting.str.replace_all(rf"[^\deE+{point}-]", "").str.replace(",", ".", literal=True)
     marks = fitting.str.extract(rf"([^\deE+{point}-])").drop_nulls()
     positive = next((pattern for pattern, sign in signs.items() if sign > 0), None)
@@ -95,7 +98,7 @@ def _under(point: str, digits: pl.Series, factor: pl.Series, signs: dict[str, in
         min_decimals=_min_decimals(fitting, point),
         currencies=sorted({found[0] for pattern in signs if (found := _CURRENCY.search(pattern))}),
     )
-    return (bare.cast(pl.Float64, strict=False) * factor + 0.0).alias(digits.name), style
+    return (bare.cast(pl.Float64, strict=False) * factor + 0.0).alias(fitting.name), style
 
 
 def spell_numbers(values: pl.Series, style: NumberStyle) -> pl.Series:

@@ -80,7 +80,7 @@ def load_like(
     if schema.roles.label in given.columns:
         frame = frame.with_columns(in_one_case(frame[schema.roles.label]))
     if isinstance(like, Source):
-        frame = pl.DataFrame([_in_zone_of(values, like.frame[values.name]) for values in frame])
+        frame = pl.DataFrame([_held_like(values, like) for values in frame])
     if keep_extra:
         return Source(raw.with_columns(frame), schema, layout, path)
     if extra := [name for name in raw.columns if name not in given.columns and name not in schema.roles.ignore]:
@@ -123,7 +123,11 @@ def _with_names(
     return raw.rename(renamed)
 
 
-def _in_zone_of(values: pl.Series, first: pl.Series) -> pl.Series:
+def _held_like(values: pl.Series, like: Source) -> pl.Series:
+    """The precision and time zone of the first data, so that a copied value is still equal to its original."""
+    first, held = like.frame[values.name], like.layout.columns[values.name].dtype
+    if held and held.name == "Float32" and values.dtype == pl.Float64 and like.schema[values.name].decimals is None:
+        return values.cast(pl.Float32).cast(pl.Float64)
     if not (isinstance(values.dtype, pl.Datetime) and isinstance(first.dtype, pl.Datetime)):
         return values
     if values.dtype.time_zone and first.dtype.time_zone:

@@ -13,10 +13,10 @@ ROUNDING_SHARE = 0.002  # of the median amount: anything larger is a missing row
 HABIT_ROWS, HABIT_SHARE = 3, 0.002  # a bank that rounds does so again and again
 
 
-def rounding_limit(amount: Array, balance_step: float = 0) -> float:
-    """The largest gap that could be rounding. `balance_step` is the unit of balances that are coarser than amounts."""
+def rounding_limit(amount: Array, balance_step: int) -> float:
+    """The largest gap that could be rounding. `balance_step` is the unit that balances are written in."""
     moved = np.abs(amount[amount != 0])
-    return max(1, balance_step, ROUNDING_SHARE * float(np.median(moved)) if len(moved) else 0)
+    return max(balance_step, ROUNDING_SHARE * float(np.median(moved)) if len(moved) else 0)
 
 
 def gaps(account: Array, amount: Array, balance: Array) -> Array:
@@ -29,9 +29,21 @@ def gaps(account: Array, amount: Array, balance: Array) -> Array:
 
 
 def measured_tolerance(found: Array, limit: float) -> int:
-    """The largest of the small gaps, if they are common enough to be the bank's rounding."""
+    """The bank's rounding: the size of the small gaps, if they are common, leaving out any that stand apart."""
     small = found[(found > 0) & (found <= limit)]
-    return int(small.max()) if len(small) >= max(HABIT_ROWS, HABIT_SHARE * len(found)) else 0
+    if len(small) < max(HABIT_ROWS, HABIT_SHARE * len(found)):
+        return 0
+    return int(small[small <= 3 * np.quantile(small, 0.9, method="lower")].max())
+
+
+def reconcile(account: Array, time: Array, amount: Array, balance: Array, balance_step: int) -> tuple[Array, int, int]:
+    """The positions in booking order, the bank's rounding, and the number of balances that still do not add up."""
+    limit = rounding_limit(amount, balance_step)
+    order = booking_order(account, time, amount, balance, limit)
+    tolerance = measured_tolerance(gaps(account, amount[order], balance[order]), limit)
+    # Under the generous limit, a tiny amount could stand anywhere in its day.
+    order = order[booking_order(account, time, amount[order], balance[order], tolerance)]
+    return order, tolerance, int((gaps(account, amount[order], balance[order]) > tolerance).sum())
 
 
 def booking_order(account: Array, time: Array, amount: Array, balance: Array, limit: float) -> Array:

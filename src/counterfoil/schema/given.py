@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -119,7 +120,8 @@ def _spelled(role: str, value: Any, find: Any) -> Any:
         return find(value, option)
     if role != "money_in":
         return _as_text(value).lower() if role == "sign" else _as_text(value)
-    pair = value.split("=", 1) if isinstance(value, str) else [*value.items()][0] if isinstance(value, dict) else value
+    pair = value.split("=", 1) if isinstance(value, str) else value
+    pair = list(chain(*pair.items())) if isinstance(pair, dict) else pair
     if len(pair) != 2:
         raise CounterfoilError("--money-in takes a column and a value, as in type=CREDIT.")
     values = pair[1] if isinstance(pair[1], list | tuple) else [pair[1]]

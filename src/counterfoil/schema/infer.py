@@ -66,6 +66,17 @@ def describe_roles(schema: Schema) -> str:
     return ", ".join(parts) or "none"
 
 
+def roles_of(name: str, roles: Roles) -> list[str]:
+    """What one column is for, in words."""
+    found = [role for role in COLUMN_ROLES if getattr(roles, role) == name]
+    found += [role for role in ("kind", "keep") if name in getattr(roles, role)]
+    if name == roles.label and roles.positive:
+        found.append(f"positive: {roles.positive}")
+    if roles.money_in and name == roles.money_in[0]:
+        found.append(f"money in: {roles.money_in[1]}")
+    return found
+
+
 def _for_role(column: Column, values: pl.Series, roles: Roles, given: Given) -> Column:
     """A role says more about a column's type than its values did."""
     name = column.name

@@ -50,9 +50,9 @@ class Ledger:
 
 def to_ledger(frame: pl.DataFrame, schema: Schema) -> Ledger:
     """Put typed rows in canonical form. No row is dropped."""
-    roles = signs.with_sign_convention(frame, schema.roles)
-    if not roles.time:
+    if not schema.roles.time:
         raise CounterfoilError("A ledger needs a column of dates. Name it with --time.")
+    roles = signs.with_sign_convention(frame, schema.roles)
     form = _form_of(frame, schema, roles)
     rows = signs.in_time_order(_with_times(frame, roles).with_row_index(_POSITION), roles, form.newest_first)
     account = rows[roles.account].rle_id().to_numpy().astype(np.int64) if roles.account else np.zeros(len(rows), int)
@@ -63,12 +63,10 @@ def to_ledger(frame: pl.DataFrame, schema: Schema) -> Ledger:
         form.balance_is_debt = bool(votes.sum() < 0)
         written = _minor_units(rows, pl.col(roles.balance) * (-1 if form.balance_is_debt else 1), form)
         coarser = form.decimals - _decimals(schema, roles.balance)
-        limit = booking.rounding_limit(amount, 10**coarser if coarser else 0)
-        booked = booking.booking_order(account, rows[roles.time].to_physical().to_numpy(), amount, written, limit)
-        rows, amount, written = rows[booked], amount[booked], written[booked]
-        gaps = booking.gaps(account, amount, written)
-        form.tolerance = booking.measured_tolerance(gaps, limit)
-        balance, breaks = _filled(account, amount, written), int((gaps > form.tolerance).sum())
+        time = rows[schema.roles.time].to_physical().to_numpy()
+        booked, form.tolerance, breaks = booking.reconcile(account, time, amount, written, 10**coarser)
+        rows, amount = rows[booked], amount[booked]
+        balance = _filled(account, amount, written[booked])
     if breaks:
         logger.warning(
             f"{breaks:,} of {len(rows):,} balances are not the one before plus the amount, in any same-day order. "

@@ -215,6 +215,7 @@ class RoleFinder:
             or self._best(name for name in keys if says(name, words.PARTY))
             or self._best(name for name in texts if says(name, words.FREE_TEXT) and not says(name, words.ACCOUNT))
             or self._best(usable("text"))
+            or self._best(n for n in self._free("category") if says(n, words.PARTY) and says(n, words.FREE_TEXT))
             or self._best(name for name in keys if self.roles.account and self._is_other_account(name))
         )
 
@@ -246,7 +247,8 @@ class RoleFinder:
     def _kinds(self) -> list[str]:
         def is_kind(name: str) -> bool:
             limit = MAX_KINDS if says(name, words.KIND) else MAX_UNNAMED_KINDS
-            elsewhere = says(name, words.PLACE, words.CURRENCY, words.FRAUD, words.FREE_TEXT) and limit != MAX_KINDS
+            others = words.PLACE, words.CURRENCY, words.FREE_TEXT, words.ACCOUNT, words.PARTY, words.KEY
+            elsewhere = says(name, words.FRAUD) or (says(name, *others) and not says(name, words.KIND))
             return not elsewhere and self.frame[name].n_unique() <= limit and self._varies_within_accounts(name)
 
         numbered = [name for name in self._free("integer") if says(name, words.KIND)]

@@ -9,8 +9,11 @@ from counterfoil.schema.model import Roles, Sign
 from counterfoil.schema.words import says
 
 MAX_DIRECTION_VALUES = 64
+ROWS_PER_VALUE = 4
 EXPLAINED = 0.95  # of the rows whose direction the balances show
 CARD_SHARE = 2 / 3  # most rows of any account are spending, so this many positive amounts are spending
+CLEAR_LEAN = 0.3
+READ_ROWS = 20_000
 NEAR = 0.01  # of the amount
 
 
@@ -81,8 +84,8 @@ def with_sign_convention(frame: pl.DataFrame, roles: Roles) -> Roles:
         return roles.model_copy(update={"money_in": money_in})
     if roles.balance and negative:
         return _signed(roles, "money-in" if votes.sum() >= 0 else "money-out")
-    lean = _lean_of_words(frame, roles)
-    spending = lean < 0 if lean else positive > CARD_SHARE * (positive + negative)
+    lean = _lean_of_words(frame.head(READ_ROWS), roles) if negative else 0
+    spending = lean < 0 if abs(lean) > CLEAR_LEAN else positive > CARD_SHARE * (positive + negative)
     return _signed(roles, "money-out" if spending else "money-in")
 
 
@@ -92,10 +95,12 @@ def _signed(roles: Roles, sign: Sign) -> Roles:
 
 def _direction_candidates(frame: pl.DataFrame, roles: Roles) -> list[pl.Series]:
     """Few-valued columns as text, those with the fewest values first."""
-    taken = roles.account, roles.amount, roles.balance, roles.label
+    taken = roles.account, roles.amount, roles.balance, roles.label, roles.party
+    # With nearly a value to a row, any column would explain the balances.
+    most = min(MAX_DIRECTION_VALUES, max(3, len(frame) // ROWS_PER_VALUE))
     coded = [c for c in frame if c.name not in taken and c.dtype in (pl.String, pl.Int64, pl.Boolean)]
     sized = sorted((column.n_unique(), position) for position, column in enumerate(coded))
-    return [coded[i].cast(pl.String).fill_null("") for size, i in sized if 1 < size <= MAX_DIRECTION_VALUES]
+    return [coded[i].cast(pl.String).fill_null("") for size, i in sized if 1 < size <= most]
 
 
 def _explaining_votes(candidates: list[pl.Series], votes: Array) -> tuple[str, str] | None:
@@ -122,11 +127,11 @@ def _named_in_values(candidates: list[pl.Series]) -> tuple[str, str] | None:
     return None
 
 
-def _lean_of_words(frame: pl.DataFrame, roles: Roles) -> int:
-    """Above zero if rows that read like income have positive amounts and spending negative; below if the reverse."""
+def _lean_of_words(frame: pl.DataFrame, roles: Roles) -> float:
+    """The share of rows that read like income and are positive, or like spending and negative, less the reverse."""
     lean = 0
     for name in [*roles.kind, *filter(None, [roles.party])]:
         signs = frame.group_by(value=pl.col(name).cast(pl.String)).agg(sign=pl.col(roles.amount or "").sign().sum())
         for value, sign in signs.drop_nulls().top_k(MAX_DIRECTION_VALUES, by=[pl.col("sign").abs(), "value"]).rows():
             lean += int(sign) * (says(value, words.MONEY_IN) - says(value, words.MONEY_OUT))
-    return lean if (frame[roles.amount or ""] < 0).any() else 0
+    return lean / len(frame)

@@ -65,7 +65,8 @@ def infer_column(values: pl.Series, *, has_currency: bool = False) -> Column:
 
 def _is_money(known: pl.Series, decimals: int) -> bool:
     if words.names_money(known.name):
-        return decimals > 0 or bool((known.abs() > FEW_VALUES).any())  # small whole numbers are grades or counts
+        # Small whole numbers under a name such as "income" are grades or counts.
+        return decimals > 0 or says(known.name, words.AMOUNT) or bool((known.abs() > FEW_VALUES).any())
     return decimals == 2 and not says(known.name, words.RATE, words.QUANTITY) and bool((known.abs() > 10).any())
 
 
@@ -81,6 +82,8 @@ def _type_by_name(known: pl.Series) -> ColumnType | None:
         return None
     owners = words.ACCOUNT, words.CUSTOMER, words.PARTY
     entity = says(name, *owners, words.RECORD) and not says(name, words.KIND, words.PLACE)
+    if name == "#":
+        return "identifier"
     if says(name, words.KEY):
         return "identifier" if entity or says(name, words.ACCOUNT) or _is_many(known) else "category"
     if says(name, words.CODE):

@@ -36,7 +36,7 @@ RECORD = _words(
 )
 KEY = re.compile(r"\b(?:id|uuid|guid|key|identifier|identifiant|iban|bic|blz|bsb|ssn|pan)\b|sort ?code|^unnamed\b")
 JOINED_KEY = re.compile(r"\wid$")
-NUMBER = re.compile(r"(?:\b(?:no|nr|nbr|ref)|num|number|nummer|numero)$|^(?:no|nr|n|numero|numer|cislo) (?:de |di )?")
+NUMBER = re.compile(r"(?:\b(?:no|nr|nbr|ref)|num|number|nummer|numero)$|^(?:(?:no|nr|n) d[ei]|numero|numer|cislo) ")
 CODE = _words("mcc sic naics plz cap psc cp kod", r"zip postal postcode postleitzahl code\b codigo codice")
 QUANTITY = _words(
     "count cnt total sum avg mean min max age days? weeks? months? years? hours? step qty of per size bytes len",
@@ -84,13 +84,17 @@ PLACE = _words(
 CURRENCY = _words("ccy curr? monn mena", "currency wahrung waehrung devise moneda divisa moeda waluta munt")
 
 # Values, not names.
+CURRENCY_CODES = (
+    "EUR|USD|GBP|CHF|JPY|CNY|CAD|AUD|NZD|SEK|NOK|DKK|ISK|PLN|CZK|HUF|RON|BGN|TRY|RUB|UAH|INR|BRL|MXN|ZAR|SGD|HKD|KRW|"
+    "AED|SAR|ILS|NGN|KES|IDR|THB|MYR|PHP"
+)
 MONEY_IN = _words(
     "^c$ ^h$ ^in$ cr crdt haben bij abono ingreso entrata avere prijem income incoming salary refund cash_in money_in",
     r"^credit(?!_card) ^kredit\b deposit inflow eingang einnahme gutschrift accredit uznanie received",
 )
 MONEY_OUT = _words(
-    "^d$ ^s$ ^out$ dr db dbit soll af cargo gasto uscita dare vydaj expense outgoing purchase payment cash_out money_out",
-    "debit debet withdraw outflow ausgang ausgabe lastschrift belastung obciazenie",
+    "^d$ ^s$ ^out$ dr db dbit soll af cargo gasto uscita dare vydaj expense outgoing purchase payment cash_out",
+    "money_out debit debet withdraw outflow ausgang ausgabe lastschrift belastung obciazenie",
 )
 YES = re.compile(r"1|y|t|yes|true|ja|oui|si|sim|tak|ano|fraud\w*|bad|positive")
 TOTAL = re.compile(
@@ -118,4 +122,5 @@ def names_money(name: str) -> bool:
 
 def names_code(name: str) -> bool:
     """Whether the name promises keys or codes, whose dots and dashes are not those of a number or a date."""
-    return says(name, KEY, NUMBER, CODE) and not says(name, DATE, AMOUNT, BALANCE, QUANTITY)
+    numbers_something = says(name, NUMBER) and says(name, ACCOUNT, CUSTOMER, PARTY, RECORD)
+    return (says(name, KEY, CODE) or numbers_something) and not says(name, DATE, AMOUNT, BALANCE, QUANTITY)
