@@ -1,0 +1,72 @@
+"""Time one generator on one case, in a process of its own. `run.py` starts it, in the generator's environment."""
+
+import json
+import re
+import sys
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from generators import GENERATORS, OURS, Job
+
+
+def timed(work: Callable[[], Any]) -> tuple[Any, float]:
+    start = time.perf_counter()
+    return work(), time.perf_counter() - start
+
+
+def peak_megabytes() -> float:
+    # Not getrusage: its figure starts from the size of the process that started this one.
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+
+
+def like(train: pd.DataFrame, twin: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFrame:
+    """A peer's twin with the training file's columns and types, and a ledger in order of account and time."""
+    if account := roles.get("account"):
+        twin = twin.assign(**{account: twin[account].factorize()[0]}).sort_values([account, roles["time"]])
+    # A column of whole numbers in which the peer left blanks keeps the peer's type.
+    return twin[train.columns].astype(train.dtypes.to_dict(), errors="ignore")
+
+
+def measure(
+    name: str, folder: Path, roles: dict[str, Any], rows: int, max_minutes: float | None, seed: int
+) -> dict[str, Any]:
+    """Fit, write a twin of the training file's size, and then time a sample of about `rows` rows."""
+    entry, train = GENERATORS[name], pd.read_parquet(folder / "train.parquet")
+    # PAR misreads dates in any unit but nanoseconds.
+    given = train.astype(dict.fromkeys(train.select_dtypes("datetime"), "datetime64[ns]")) if name != OURS else train
+    generator, import_seconds = timed(lambda: entry.build(Job(given, roles, max_minutes, seed)))
+    generator.plan()
+    cpu_before = time.process_time()
+    _, fit_seconds = timed(generator.fit)
+    fit_cpu_seconds = time.process_time() - cpu_before
+
+    count = train[roles["account"]].nunique() if "account" in roles else len(train)
+    twin, twin_seconds = timed(lambda: generator.sample(count))
+    (twin if name == OURS else like(train, twin, roles)).to_parquet(folder / f"{name}.parquet", index=False)
+    result = {
+        "version": version(entry.package),
+        "capped": generator.capped(),
+        "import_seconds": import_seconds,
+        "fit_seconds": fit_seconds,
+        "fit_cpu_seconds": fit_cpu_seconds,
+        "twin_seconds": twin_seconds,
+    }
+    if rows:
+        affordable = len(twin) / twin_seconds * max_minutes * 60 if max_minutes else rows
+        wanted = max(round(count * min(rows, affordable) / len(twin)), 1)
+        sample, seconds = timed(lambda: generator.sample(wanted))
+        result |= {
+            "sample_capped": affordable < rows,
+            "sampled_rows": len(sample),
+            "rows_per_second": len(sample) / seconds,
+        }
+    return result | {"peak_megabytes": peak_megabytes()}
+
+
+if __name__ == "__main__":
+    request, answer = json.loads(sys.argv[1]), Path(sys.argv[2])
+    answer.write_text(json.dumps(measure(**request | {"folder": Path(request["folder"])})))

@@ -1,0 +1,69 @@
+"""Results as Markdown."""
+
+from typing import Any
+
+from generators import GENERATORS, OURS
+from quality import SHOWN
+
+Result = dict[str, Any]
+
+COSTS = ("Fit, s", "Rows a second", "Peak memory, MB")
+CAPPED = "† Cut short by the cap. A capped fit understates both the peer's time and, perhaps, its quality."
+
+
+def markdown(results: dict[str, dict[str, Result]]) -> str:
+    """One row for each case and generator. A score that does not apply to a case is left blank."""
+    flat = [(case, name, result) for case, found in results.items() for name, result in found.items()]
+    if not flat:
+        return "No results yet."
+    scores = [score for score in SHOWN if any(score in result.get("quality", {}) for *_, result in flat)]
+    header = ["Case", "Generator", *(SHOWN[score] for score in scores), *COSTS]
+    rows = [
+        [case, GENERATORS[name].title, *_cells(result, results[case].get(OURS), scores)] for case, name, result in flat
+    ]
+    cores = " or ".join(sorted({str(result["cores"]) for *_, result in flat}))
+    versions = sorted(
+        {f"{GENERATORS[name].package} {result['version']}" for _, name, result in flat if "version" in result}
+    )
+    notes = [f"In brackets: how many times better Counterfoil is. Cores: {cores}. Versions: {', '.join(versions)}."]
+    if any(result.get("capped") or result.get("sample_capped") for *_, result in flat):
+        notes.append(CAPPED)
+    parts = [_table(header, rows), *notes]
+    if cold := [
+        [case, _start_to_twin(result["cold"]), _start_to_twin(result)]
+        for case, _, result in flat
+        if {"cold", "fit_seconds"} <= set(result)
+    ]:
+        parts.append(_table(["Counterfoil, from import to twin", "First run, compiling, s", "Later runs, s"], cold))
+    return "\n\n".join(parts)
+
+
+def _cells(result: Result, ours: Result | None, scores: list[str]) -> list[str]:
+    if "failed" in result:
+        return [*[""] * len(scores), f"failed: {result['failed']}", "", ""]
+    quality = [_score(result.get("quality", {}).get(score)) for score in scores]
+    fit = f"{result['fit_seconds']:,.1f}" + "†" * result["capped"]
+    rate = f"{result['rows_per_second']:,.0f}" + f"† at {result['sampled_rows']:,} rows" * result["sample_capped"]
+    memory = f"{result['peak_megabytes']:,.0f}"
+    if (
+        ours
+        and ours is not result
+        and "failed" not in ours
+        and all(ours[key] == result[key] for key in ("cores", "rows"))
+    ):
+        fit += f" ({result['fit_seconds'] / ours['fit_seconds']:,.1f}x)"
+        rate += f" ({ours['rows_per_second'] / result['rows_per_second']:,.1f}x)"
+        memory += f" ({result['peak_megabytes'] / ours['peak_megabytes']:,.1f}x)"
+    return [*quality, fit, rate, memory]
+
+
+def _score(value: float | None) -> str:
+    return "" if value is None else f"{value:.3f}"
+
+
+def _start_to_twin(result: Result) -> str:
+    return f"{result['import_seconds'] + result['fit_seconds'] + result['twin_seconds']:,.1f}"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])
