@@ -9,3 +9,14 @@ from .api.data import convert as convert
 from .api.data import inspect as inspect
 from .api.data import read as read
 from .api.data import write as write
+from .api.detectors import FraudDetector as FraudDetector
+from .api.fraud_reports import Comparison as Comparison
+from .api.fraud_reports import ModelCard as ModelCard
+from .api.fraud_reports import compare_rebalancers as compare_rebalancers
+from .api.live import LiveScorer as LiveScorer
+from .api.rebalancing import Rebalancer as Rebalancer
+from .api.rebalancing import rebalance as rebalance
+from .fraud.encoders import DropUninformative as DropUninformative
+from .fraud.encoders import HybridEncoder as HybridEncoder
+from .fraud.encoders import IntegerEncoder as IntegerEncoder
+from .fraud.encoders import OneHotEncoder as OneHotEncoder

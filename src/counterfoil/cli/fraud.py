@@ -1,3 +1,194 @@
+"""The commands that rebalance data and that train, use and compare fraud detectors."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
 import typer
 
+from counterfoil.cli.display import console
+from counterfoil.cli.options import DATA_OPTIONS, with_data_options
+from counterfoil.errors import CounterfoilError
+
+if TYPE_CHECKING:
+    from counterfoil.files.source import Options
+
 app = typer.Typer()
+fraud = typer.Typer(no_args_is_help=True, help="Train, use and compare fraud detectors.")
+app.add_typer(fraud, name="fraud")
+
+STDOUT = Path("-")
+DETECTORS = "xgboost, logistic, ensemble or ensemble-best"
+REBALANCERS = "smote, oversample, undersample, weights, none, or a generator such as chain"
+ALERTS, PREPARING = "Alerts (for the best F1 if left out)", "Preparing features"
+
+
+def _option(kind: Any, text: str, metavar: str | None = None, panel: str | None = None) -> Any:
+    return Annotated[kind | None, typer.Option(help=text, metavar=metavar, rich_help_panel=panel)]
+
+
+Data = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with a label. A blank label is not yet known.")]
+Ratio: Any = _option(float, "Minority rows over majority rows after rebalancing. 1 if left out.", "R")
+Seed: Any = _option(int, "The same seed gives the same result. 0 if left out.")
+Json: Any = _option(Path, "Write the results as JSON; - is stdout.", "FILE")
+Delay: Any = _option(str, "How long a label takes to be known. 7d for a ledger if left out.", "7d")
+Unit: Any = _option(str, "One step of a time that is a plain number. Turns on history features for it.", "1s")
+Budget: Any = _option(str, "The share of rows that may be alerts, such as 1% or 0.01.", "SHARE", ALERTS)
+ReviewCost: Any = _option(float, "What it costs to look into an alert.", "COST", ALERTS)
+MissCost: Any = _option(float, "What a missed fraud costs. Its amount if left out.", "COST", ALERTS)
+Encoder: Any = _option(str, "How categories and numbers are encoded.", "hybrid|one-hot|integer", PREPARING)
+Impute: Any = _option(str, "What to do with blanks.", "median|mean|drop", PREPARING)
+Outliers = Annotated[
+    bool, typer.Option("--flag-outliers", help="Add a K-means outlier flag.", rich_help_panel=PREPARING)
+]
+Drop = Annotated[
+    bool,
+    typer.Option("--drop-uninformative", help="Drop features with no link to the label.", rich_help_panel=PREPARING),
+]
+
+
+def _check_outputs(outputs: list[Path | None], inputs: list[Any]) -> list[Path]:
+    from counterfoil.files.atomic import check_output
+
+    files = [path for path in outputs if path and path != STDOUT]
+    for path in files:
+        check_output(path, [given for given in inputs if isinstance(given, Path)])
+    if len({path.resolve() for path in files}) < len(files):
+        raise CounterfoilError("Two outputs name the same file.")
+    return files
+
+
+def _present(results: Any, html: Path | None, json: Path | None, written: list[Path]) -> None:
+    if html:
+        results.to_html(html)
+    if json == STDOUT:
+        print(results.to_json(), end="")
+    else:
+        results.to_json(json)
+        results.show()
+    for path in written:
+        console.print(f"Wrote {path}")
+
+
+def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
+    """Those of a command's arguments that are a detector's settings and were given."""
+    from counterfoil.fraud.settings import Settings
+
+    return {name: value for name, value in arguments.items() if name in Settings.model_fields and value is not None}
+
+
+@app.command()
+@with_data_options
+def rebalance(
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", help="The extension picks the format.")],
+    options: "Options",
+    method: Annotated[str | None, typer.Option(metavar="NAME", help=f"{REBALANCERS}. The first if left out.")] = None,
+    ratio: Ratio = None,
+    seed: Seed = None,
+) -> None:
+    """Even out a label's classes. Real rows stay as they are, and the column `synthetic` marks made ones."""
+    from counterfoil.api import rebalancing
+
+    _check_outputs([output], [options.get("schema")])
+    rebalancing.rebalance(data, output, method=method, ratio=ratio, seed=seed, **options)
+    console.print(f"Wrote {output}")
+
+
+@fraud.command()
+@with_data_options
+def train(
+    data: Data,
+    output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
+    options: "Options",
+    detector: Annotated[str | None, typer.Option(metavar="NAME", help=f"{DETECTORS}. The first if left out.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the model card as HTML.")] = None,
+    json: Json = None,
+    label_delay: Delay = None,
+    time_unit: Unit = None,
+    rebalance: Annotated[str | None, typer.Option(metavar="NAME", help=f"{REBALANCERS}. none if left out.")] = None,
+    ratio: Ratio = None,
+    alert_budget: Budget = None,
+    review_cost: ReviewCost = None,
+    miss_cost: MissCost = None,
+    encoder: Encoder = None,
+    impute: Impute = None,
+    flag_outliers: Outliers = False,
+    drop_uninformative: Drop = False,
+    seed: Seed = None,
+) -> None:
+    """Train a detector, test it on rows that it has not seen, and save it."""
+    settings = _settings(locals())
+    written = _check_outputs([output, report, json], [data, options.get("schema")])
+    from counterfoil.api.detectors import ROLE_NAMES, FraudDetector
+
+    given: Any = dict(options)
+    roles = {name: given.pop(name) for name in ROLE_NAMES if name in given}
+    model = FraudDetector(**settings, **roles, reading=given).fit(data)
+    model.save(output)
+    _present(model.card_, report, json, written)
+
+
+@fraud.command()
+def score(
+    model: Annotated[Path, typer.Argument(help="A model file from `fraud train`.")],
+    data: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to score. They need no label.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The extension picks the format.")],
+    history: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Earlier rows, with the labels known so far. FILE itself if it holds them."),
+    ] = None,
+    date_order: DATA_OPTIONS["date_order"] = None,  # type: ignore[valid-type]  # noqa: F821
+    decimal: DATA_OPTIONS["decimal"] = None,  # type: ignore[valid-type]  # noqa: F821
+    separator: DATA_OPTIONS["separator"] = None,  # type: ignore[valid-type]  # noqa: F821
+    encoding: DATA_OPTIONS["encoding"] = None,  # type: ignore[valid-type]  # noqa: F821
+    header: DATA_OPTIONS["header"] = None,  # type: ignore[valid-type]  # noqa: F821
+) -> None:
+    """Add fraud_score, fraud_alert and fraud_reasons to each row, in the order of the input."""
+    _check_outputs([output], [model, data, history])
+    from counterfoil.api.detectors import load_detector
+
+    reading = dict(date_order=date_order, decimal=decimal, separator=separator, encoding=encoding, header=header)  # noqa: C408
+    detector = load_detector(model).set_params(reading=reading)
+    verdicts = detector.write_scores(data, output, history=history)
+    console.print(f"{verdicts['fraud_alert'].sum():,} alerts on {len(verdicts):,} rows. {detector.detector_.rule}")
+    console.print(f"Wrote {output}")
+
+
+@fraud.command()
+@with_data_options
+def compare(
+    data: Data,
+    options: "Options",
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report as one HTML file.")] = None,
+    json: Json = None,
+    detectors: Annotated[
+        list[str] | None,
+        typer.Option("--detector", metavar="NAME", help=f"{DETECTORS}. Repeats. The first two if left out."),
+    ] = None,
+    methods: Annotated[
+        list[str] | None,
+        typer.Option("--method", metavar="NAME", help=f"{REBALANCERS}. Repeats. All those if left out."),
+    ] = None,
+    ratio: Ratio = None,
+    label_delay: Delay = None,
+    time_unit: Unit = None,
+    alert_budget: Budget = None,
+    review_cost: ReviewCost = None,
+    miss_cost: MissCost = None,
+    encoder: Encoder = None,
+    impute: Impute = None,
+    flag_outliers: Outliers = False,
+    drop_uninformative: Drop = False,
+    seed: Seed = None,
+) -> None:
+    """Test rebalancing methods and detectors on the same folds, and say whether to rebalance."""
+    settings = _settings(locals())
+    written = _check_outputs([output, json], [data, options.get("schema")])
+    from counterfoil.api.fraud_reports import compare_rebalancers
+
+    _present(
+        compare_rebalancers(data, rebalancers=methods, detectors=detectors, **settings, **options),
+        output,
+        json,
+        written,
+    )

@@ -1,0 +1,221 @@
+"""Which columns a detector reads, and the table of features made from them."""
+
+import logging
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.fraud.settings import LEDGER_DELAY, Settings, duration_text
+from counterfoil.history.features import FRAUD, UNKNOWN, Features
+from counterfoil.history.marks import History, labels, moment, signed_amount
+from counterfoil.history.merge import features_of
+from counterfoil.prepare.rarity import FEWEST
+from counterfoil.schema.leaks import label_leaks
+from counterfoil.schema.model import Column, Schema
+from counterfoil.stats.split import owners
+from counterfoil.store.record import Record
+
+log = logging.getLogger(__name__)
+
+NUMBERS, DATES = ("integer", "money", "float"), ("date", "timestamp")
+ROUND_STEPS = (5, 10, 50, 100, 500, 1000, 10_000)  # in minor units
+MOST_KINDS = 3
+
+
+class Inputs(Record):
+    """`columns` become features as they are. `left_out` says why each of the others does not."""
+
+    data: Schema
+    columns: list[str]
+    left_out: dict[str, str]
+    classes: list[str]  # the label's two values, in lower case
+    zones: dict[str, str]
+    history: History | None
+    delay: int
+    time_unit: int
+
+    @property
+    def needed_in_past(self) -> list[str]:
+        roles = self.history.roles if self.history else self.data.roles.model_copy(update={"kind": []})
+        names = [roles.time, roles.amount, roles.debit, roles.credit, roles.money_in and roles.money_in[0]]
+        names += [roles.account, roles.party, *roles.kind] if self.history else []
+        return [name for name in self.data.names if name in names]
+
+    @property
+    def needed(self) -> list[str]:
+        unused = self.data.roles.time if self.history is None and not self._dated else None
+        return [name for name in self.data.names if name in {*self.columns, *self.needed_in_past} - {unused}]
+
+    @property
+    def _dated(self) -> bool:
+        return self.data.roles.time is not None and self.data[self.data.roles.time].type in DATES
+
+    def conformed(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """New rows with their times in the zones of training. Refuses labels that training did not have."""
+        label = self.data.roles.label
+        if label in frame.columns and frame[label].count():
+            given = frame[label].unique().drop_nulls().cast(pl.String).str.to_lowercase()
+            if not set(given) <= set(self.classes):
+                known = " and ".join(self.classes)
+                raise CounterfoilError(f"Column {label!r} has other values than {known}, which the detector knows.")
+        for name, zone in self.zones.items():
+            if name in frame.columns and (own := getattr(frame[name].dtype, "time_zone", None)) != zone:
+                times = frame[name].dt
+                moved = (
+                    times.convert_time_zone(zone)
+                    if own
+                    else times.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
+                )
+                frame = frame.with_columns(moved)
+        return frame
+
+    def features(self, frame: pl.DataFrame, past: pl.DataFrame | None = None) -> pl.DataFrame:
+        """One row for each row of `frame`. Numbers are floats and categories are text."""
+        return self.joined(frame, features_of(self.history, frame, past) if self.history else {})
+
+    def joined(self, frame: pl.DataFrame, from_history: Features) -> pl.DataFrame:
+        own = {name: value for column in self.columns for name, value in self._own(self.data[column]).items()}
+        made = frame.select(value.alias(name) for name, value in own.items()).get_columns()
+        return pl.DataFrame([*made, *(pl.Series(name, values) for name, values in from_history.items())])
+
+    def money(self, frame: pl.DataFrame) -> Array | None:
+        amount = signed_amount(self.data.roles)
+        return None if amount is None else frame.select(amount.abs().fill_null(0)).to_series().to_numpy()
+
+    def _own(self, column: Column) -> dict[str, pl.Expr]:
+        name, value, roles = column.name, pl.col(column.name), self.data.roles
+        if column.type in DATES:
+            # The date itself never comes again, so only its place in the week, the day and the row is of use.
+            parts = {"weekday": value.dt.weekday()}
+            if column.type == "timestamp":
+                parts["hour"] = value.dt.hour()
+            if name != roles.time and self._dated:
+                parts[f"days before {roles.time}"] = (
+                    pl.col(str(roles.time)).dt.date() - value.dt.date()
+                ).dt.total_days()
+            return {f"{name}: {part}": made.cast(pl.Float32) for part, made in parts.items()}
+        if column.type not in NUMBERS:
+            return {name: value.cast(pl.String)}
+        features = {name: value.cast(pl.Float64)}
+        if name in (roles.amount, roles.debit) and column.type == "money":
+            minor = (value.abs() * 10 ** (column.decimals or 0)).round().cast(pl.Int64, strict=False)
+            features[f"{name}: roundness"] = pl.sum_horizontal(minor % step == 0 for step in ROUND_STEPS).cast(
+                pl.Float32
+            )
+            if roles.balance in self.columns:
+                features[f"{name}: share of {roles.balance}"] = value.abs() / (pl.col(str(roles.balance)).abs() + 1)
+        return features
+
+
+def check_label(frame: pl.DataFrame, schema: Schema) -> str:
+    roles = schema.roles
+    if roles.label is None:
+        raise CounterfoilError("No label column was found. Name the column that marks fraud with --label.")
+    if (classes := frame[roles.label].drop_nulls().n_unique()) != 2:
+        raise CounterfoilError(
+            f"Column {roles.label!r} has {classes} {'class' if classes == 1 else 'classes'}, and there must be "
+            "two: fraud and genuine. Blanks mean not yet known."
+        )
+    return roles.label
+
+
+def choose_inputs(frame: pl.DataFrame, schema: Schema, settings: Settings, *, find_leaks: bool = True) -> Inputs:
+    roles, unit = schema.roles, settings.time_unit or 1
+    is_ledger = schema.shape == "ledger" or bool(settings.time_unit and roles.account and roles.time)
+    label = check_label(frame, schema)
+    if settings.label_delay and roles.time is None:
+        raise CounterfoilError("A label delay needs a time column. Name it with --time.")
+    leaks = [name for name in label_leaks(frame, schema) if name not in roles.keep] if find_leaks else []
+    left_out = {column.name: "identifier" for column in schema.columns if column.type == "identifier"}
+    left_out |= dict.fromkeys(leaks, "gives the label away")
+    if roles.account:
+        left_out[roles.account] = "identifier"
+    if roles.party and is_ledger:
+        left_out.setdefault(roles.party, "used through history only")
+    if roles.time and schema[roles.time].type not in DATES:
+        left_out[roles.time] = "orders the rows only"
+    left_out.pop(label, None)
+    for name in leaks:
+        log.warning(f"Column {name!r} gives the label away and is left out. To use it all the same: --keep {name}")
+    delay = settings.label_delay if settings.label_delay is not None else LEDGER_DELAY * is_ledger
+    history = None
+    if is_ledger:
+        kinds = [name for name in roles.kind if name not in left_out][:MOST_KINDS]
+        party = None if roles.party in leaks else roles.party
+        used = roles.model_copy(update={"kind": kinds, "party": party})
+        keys = [column.name for column in schema.columns if column.type == "identifier" or column.name == roles.balance]
+        keys = [name for name in keys if name not in (roles.account, party)]
+        history = History(roles=used, keys=keys, delay=delay, time_unit=unit)
+    if is_ledger or delay:
+        log.info(
+            f"Label delay: {duration_text(delay)}. Younger labels are not used, and it is the gap before the test."
+        )
+        if schema[str(roles.time)].type not in DATES:
+            log.info(f"One step of {roles.time!r} is read as {duration_text(unit)}; see --time-unit.")
+    columns = [name for name in schema.names if name not in left_out and name != roles.label]
+    if not columns and not history:
+        raise CounterfoilError("No column is left to learn from: all are identifiers or give the label away.")
+    zones = {name: getattr(frame[name].dtype, "time_zone", None) for name in columns}
+    return Inputs(
+        data=schema,
+        columns=columns,
+        left_out=left_out,
+        classes=[value.lower() for value in frame[label].drop_nulls().unique().cast(pl.String).sort()],
+        zones={name: zone for name, zone in zones.items() if zone},
+        history=history,
+        delay=delay,
+        time_unit=unit,
+    )
+
+
+@dataclass
+class Examples:
+    """Labelled rows: their features, and what splitting and scoring need to know of each."""
+
+    features: pl.DataFrame
+    fraud: Array
+    row: Array  # position in the data
+    owner: Array  # the account as a code, else the row
+    moment: Array | None  # microseconds, NaN where blank
+    money: Array | None
+
+    def __len__(self) -> int:
+        return len(self.fraud)
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(**{name: None if part is None else part[rows] for name, part in vars(self).items()})
+
+
+def examples_of(frame: pl.DataFrame, inputs: Inputs, past: pl.DataFrame | None = None) -> Examples:
+    """The rows that have a label. The others still count as their accounts' past."""
+    schema, time = inputs.data, inputs.data.roles.time
+    label = frame.with_columns(labels(frame, schema.roles).alias("")).get_column("").to_numpy()
+    one_statement = schema.shape == "ledger" and schema.roles.account is None
+    known_owner = schema.roles.account is None or schema.roles.account in frame.columns
+    examples = Examples(
+        features=inputs.features(frame, past),
+        fraud=label == FRAUD,
+        row=np.arange(frame.height),
+        owner=owners(frame, schema) * (not one_statement) if known_owner else np.arange(frame.height),
+        moment=frame.select(moment(frame, time, inputs.time_unit)).to_series().to_numpy().astype(float)
+        if time in frame.columns
+        else None,
+        money=inputs.money(frame),
+    )
+    if blanks := int((label == UNKNOWN).sum()):
+        log.info(f"{blanks:,} rows have no label yet, and are neither learned from nor tested on.")
+        return examples.take(np.flatnonzero(label != UNKNOWN))
+    return examples
+
+
+def require_enough(examples: Examples, label: str) -> None:
+    frauds = int(examples.fraud.sum())
+    if min(frauds, len(examples) - frauds) < FEWEST:
+        raise CounterfoilError(
+            f"Column {label!r} marks {frauds:,} frauds and {len(examples) - frauds:,} genuine rows. Training needs at "
+            f"least {FEWEST} of each, and a useful detector needs far more."
+        )
