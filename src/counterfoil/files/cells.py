@@ -166,7 +166,9 @@ def _dates_in_digits(whole: pl.Series, expected: str | None) -> Readings:
         return dates.read_epoch(whole) if named else {}
     if not named and (low < 10_000 or not dates.read_compact_dates(whole.head(GLANCE).cast(pl.String))):
         return {}
-    return dates.read_compact_dates(whole.cast(pl.String)) if named or whole.n_unique() >= ENOUGH_ROWS else {}
+    compact = dates.read_compact_dates(whole.cast(pl.String)) if named or whole.n_unique() >= ENOUGH_ROWS else {}
+    # A "time" of that size is more likely to be in seconds.
+    return compact or (dates.read_serial(whole) if expected == "date" or words.says(whole.name, words.DAY) else {})
 
 
 def _mistakes(text: pl.Series, parsed: pl.Series, expected: str | None) -> list[str]:

@@ -8,6 +8,8 @@ from counterfoil.files.layout import DateStyle
 
 MAX_PATTERNS = 24
 EPOCH_RANGES = {"s": (10**8, 5 * 10**9), "ms": (10**11, 5 * 10**12)}  # 1973 to 2128
+SERIAL_OF_1970 = 25_569
+SERIAL_RANGE = (10_000, 73_000)  # 1927 to 2099
 
 _MONTHS = [
     "january february march april may june july august september october november december",
@@ -84,6 +86,12 @@ def read_epoch(numbers: pl.Series) -> dict[str, Reading]:
     return {}
 
 
+def read_serial(numbers: pl.Series) -> dict[str, Reading]:
+    """A spreadsheet's count of days."""
+    days = (numbers - SERIAL_OF_1970).cast(pl.Date, strict=False)
+    return {"": (days, DateStyle(pattern="serial"))} if numbers.is_between(*SERIAL_RANGE).all() else {}
+
+
 def _microseconds(unit: str) -> int:
     return 10**6 if unit == "s" else 10**3
 
@@ -155,6 +163,8 @@ def _as_written(pattern: str, examples: list[re.Match[str]]) -> str:
 
 
 def spell_dates(values: pl.Series, style: DateStyle) -> pl.Series:
+    if style.pattern == "serial":
+        return (values.dt.epoch("d") + SERIAL_OF_1970).cast(pl.String)
     if style.pattern in EPOCH_RANGES:
         return (values.dt.epoch("us") // _microseconds(style.pattern)).cast(pl.String)
     if values.dtype == pl.Date:

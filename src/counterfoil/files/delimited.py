@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import logging
+import unicodedata
 import zlib
 from collections.abc import Iterable
 from pathlib import Path
@@ -22,6 +23,8 @@ logger = logging.getLogger(__name__)
 MAX_BYTES = 4 << 30
 GZIP_LEVEL = 4
 ROWS_AT_A_TIME = 250_000
+
+_INVISIBLE = {"\r\n": "\n", "\r": "\n", "\0": "", "\ufeff": "", "\xa0": " "}
 
 # A spreadsheet runs a cell that starts like this, unless it is only signs or a number. Apostrophes are counted in,
 # so that the one put in front can always be taken off again.
@@ -61,23 +64,28 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
     return frame.select(frame[name] for name in columns), layout
 
 
-def _read_text(path: Path, encoding: str | None) -> tuple[str, Dialect]:
+def _read_text(path: Path, asked: str | None) -> tuple[str, Dialect]:
     try:
         with gzip.open(path) if _is_gzip(path) else path.open("rb") as file:
             data = b"".join(_chunks(file, path))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise CounterfoilError(f"{path} is damaged, or is not gzipped.") from error
-    encoding = encoding or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
+    encoding = asked or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
     if encoding is None:
         raise CounterfoilError(f"{path} is not text.")
     try:
         text = data.decode(encoding)
     except (UnicodeError, LookupError) as error:
         raise CounterfoilError(f"{path} cannot be read as {encoding}. Name its encoding with --encoding.") from error
+    if not asked and not encoding.lower().startswith(("ascii", "utf")):
+        logger.info(f"Reading {path.name} as {encoding}. If its letters come out wrong, pass --encoding.")
     # Excel needs the mark to open UTF-8, and a file in another encoding was probably made for Excel.
     marked = encoding.lower() not in ("ascii", "utf-8", "utf8")
     dialect = Dialect(line_end="\r\n" if "\r\n" in text[: outline.SAMPLE_CHARACTERS] else "\n", byte_order_mark=marked)
-    return text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n").replace("\0", ""), dialect
+    text = unicodedata.normalize("NFC", text)
+    for invisible, plain in _INVISIBLE.items():
+        text = text.replace(invisible, plain)
+    return text, dialect
 
 
 def _chunks(file: io.BufferedIOBase, path: Path) -> Iterable[bytes]:

@@ -37,6 +37,10 @@ def _from_pandas(data: Any) -> tuple[pl.DataFrame, Layout]:
     layout.container = "pandas"
     for column, label, dtype in zip(layout.columns.values(), labels, data.dtypes, strict=True):
         column.label, column.pandas_dtype = label, "[pyarrow]" if hasattr(dtype, "pyarrow_dtype") else str(dtype)
+        if column.dtype and column.pandas_dtype == "object":
+            column.dtype.precision = None  # Python's decimals have no fixed length
+    if any(name is not None for name in data.index.names):
+        logger.warning("The frame's index is not read. Call reset_index() first to make it a column.")
     return frame, layout
 
 
@@ -62,16 +66,21 @@ def simplify(frame: pl.DataFrame, layout: Layout, names: Collection[str]) -> pl.
             for column in kept
             if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object)
         ]
+        + [
+            f"The name of column '{name}' would be taken for a pattern of names. Rename it, or pass it to --ignore."
+            for name in names
+            if name == "*" or (name.startswith("^") and name.endswith("$"))
+        ]
     )
     return pl.DataFrame([_simple(column, layout.columns[column.name]) for column in kept])
 
 
 def _simple(values: pl.Series, column: ColumnLayout) -> pl.Series:
-    if values.dtype.is_integer() or values.dtype in (pl.Duration, pl.Time):
-        whole = values.to_physical().cast(pl.Int64, strict=False)
+    if values.dtype.is_integer() or values.dtype in (pl.Duration, pl.Time) or getattr(values.dtype, "scale", None) == 0:
+        whole = values.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
     if values.dtype.is_decimal():
-        return values.cast(pl.Int64 if getattr(values.dtype, "scale", 0) == 0 else pl.Float64)
+        return values.cast(pl.Float64)
     if values.dtype.is_float():
         return finite(values if values.dtype == pl.Float64 else values.cast(pl.Float32))
     if values.dtype.is_temporal() or values.dtype == pl.Boolean:
@@ -144,7 +153,9 @@ def _to_pandas(values: pl.Series, dtype: str | None) -> Any:
     if dtype == "category":
         return (values.cast(pl.String) if values.dtype == pl.Categorical else values).to_pandas().astype(dtype)
     if dtype == "object":
-        return values.to_pandas(date_as_object=True, integer_object_nulls=True).astype(object)
+        import pandas as pd
+
+        return pd.Series(values.to_list(), dtype=object)
     if dtype and dtype.startswith(("Int", "UInt")) and values.dtype.is_integer():
         # Straight from Arrow, since the usual way through floats would spoil long numbers beside blanks.
         return values.to_pandas(use_pyarrow_extension_array=True).astype(str(values.dtype))

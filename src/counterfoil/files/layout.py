@@ -25,7 +25,7 @@ class NumberStyle(_Part):
 
 
 class DateStyle(_Part):
-    pattern: str  # as for strftime, or the unit of a count since 1970: "s", "ms"
+    pattern: str  # as for strftime, or "s" or "ms" since 1970, or a spreadsheet's "serial"
     months: list[str] = []  # their names, where they are not strftime's
 
 

@@ -14,7 +14,8 @@ MAX_FIXED_DECIMALS = 9
 _CURRENCY = re.compile(rf"(?:US|AU?|CA?|NZ|HK|R|S)?[$¢-¥₠-₿]|\b(?:{CURRENCY_CODES}|zł|Kč|Ft|lei)\b|\b(?:kr|S?Fr)\b\.?")
 _DIGITS = r"(?:\d(?:[\d.,'\u2019 ]*\d)?|[.,]\d+)(?:[eE][-+]?\d{1,3})?"
 _MARKS = {"": 0, "%": 0, "+": 1, "CR": 1, "H": 1, "-": -1, "-%": -1, "+%": 1, "()": -1, "DR": -1, "DB": -1, "S": -1}
-_CODE = r"^(?:0\d+|\+\d{8,}|\d{19,}|\d+[eE]\d+)$"  # leading zeros, a telephone number, too long, or hexadecimal
+# Leading zeros, a telephone number, too long for 64 bits, or hexadecimal.
+_CODE = r"^(?:0\d+|\+\d{8,}|\d{19,}|\d\d+[eE]\d+|\d[eE]\d{3,})$"
 
 Reading = tuple[pl.Series, NumberStyle]
 

@@ -99,12 +99,23 @@ def without_other_lines(frame: pl.DataFrame, header: list[str]) -> pl.DataFrame:
         if len(rows) < len(frame):
             logger.info(f"Left out {len(frame) - len(rows):,} repeats of the header.")
         frame = rows
+    if len(frame) > 2 and any(header) and _is_units(frame):
+        logger.info("Left out the line of units below the header.")
+        frame = frame[1:]
     footer = 0
     while footer < min(MAX_FOOTER_ROWS, len(frame) - 1) and _is_footer(frame, len(frame) - footer - 1):
         footer += 1
     if footer:
         logger.info(f"Left out {footer} line(s) of totals or notes below the table.")
     return frame.head(len(frame) - footer)
+
+
+def _is_units(frame: pl.DataFrame) -> bool:
+    """A first row that has marks without digits, and only above columns of numbers."""
+    first, *below = (Row([cell or "" for cell in row], 0, 0) for row in frame.head(10).rows())
+    numeric = map(all, zip(*(row.values for row in below), strict=True))
+    marks = [(cell, is_numeric) for cell, is_numeric in zip(first.cells, numeric, strict=True) if cell]
+    return len(marks) > 1 and all(is_numeric and not any(map(str.isdigit, cell)) for cell, is_numeric in marks)
 
 
 def _is_footer(frame: pl.DataFrame, position: int) -> bool:

@@ -1,6 +1,8 @@
 """Parquet files."""
 
+import json
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 
 import polars as pl
@@ -15,10 +17,15 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
     try:
         with path.open("rb") as file:
             frame = pl.read_parquet(file)
+            notes = pl.read_parquet_metadata(file).get("pandas")
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise CounterfoilError(f"{path} is damaged, or is not a Parquet file.") from error
     # pandas saves the row numbers of a filtered frame as a column, and hides it again on reading.
-    return from_frame(frame.drop(r"^__index_level_\d+__$"))
+    frame, layout = from_frame(frame.drop(r"^__index_level_\d+__$"))
+    for note in json.loads(notes)["columns"] if notes else []:
+        if column := layout.columns.get(note.get("field_name")):
+            column.pandas_dtype = note.get("numpy_type")
+    return frame, layout
 
 
 def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
@@ -26,7 +33,21 @@ def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
 
     tables = (with_source_dtypes(frame, layout).to_arrow() for frame in frames)
     first = next(tables)
-    with pq.ParquetWriter(path, first.schema, compression="zstd") as writer:
-        writer.write_table(first)
-        for table in tables:
-            writer.write_table(table.cast(first.schema))
+    schema = first.schema.with_metadata(_pandas_notes(first.column_names, layout))
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for table in chain([first], tables):
+            try:
+                writer.write_table(table.cast(schema))
+            except ValueError as error:
+                raise CounterfoilError(f"Some rows do not fit the columns of the first rows of {path.name}.") from error
+
+
+def _pandas_notes(names: list[str], layout: Layout) -> dict[str, str]:
+    """What pandas needs to read its nullable dtypes back, which Parquet itself does not tell from the plain ones."""
+    dtypes = {name: layout.columns[name].pandas_dtype for name in names if name in layout.columns}
+    columns = [
+        {"name": name, "field_name": name, "pandas_type": dtype, "numpy_type": dtype, "metadata": None}
+        for name, dtype in dtypes.items()
+        if dtype and dtype.startswith(("Int", "UInt", "Float", "boolean", "string"))
+    ]
+    return {"pandas": json.dumps({"index_columns": [], "column_indexes": [], "columns": columns})} if columns else {}

@@ -4,6 +4,7 @@ Arrays are sorted by account and time. Money is in minor units, as floats so tha
 """
 
 from bisect import bisect_left
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +14,17 @@ ROUNDING_SHARE = 0.002  # of the median amount: anything larger is a missing row
 HABIT_ROWS, HABIT_SHARE = 3, 0.002  # a bank that rounds does so again and again
 
 
+class Booking(NamedTuple):
+    order: Array
+    tolerance: int
+    breaks: int
+
+
 def rounding_limit(amount: Array, balance_step: int) -> float:
     """The largest gap that could be rounding. `balance_step` is the unit that balances are written in."""
     moved = np.abs(amount[amount != 0])
-    return max(balance_step, ROUNDING_SHARE * float(np.median(moved)) if len(moved) else 0)
+    usual = float(np.median(moved)) if len(moved) else 0
+    return max(min(balance_step, usual / 10), ROUNDING_SHARE * usual)
 
 
 def gaps(account: Array, amount: Array, balance: Array) -> Array:
@@ -36,14 +44,14 @@ def measured_tolerance(found: Array, limit: float) -> int:
     return int(small[small <= 3 * np.quantile(small, 0.9, method="lower")].max())
 
 
-def reconcile(account: Array, time: Array, amount: Array, balance: Array, balance_step: int) -> tuple[Array, int, int]:
-    """The positions in booking order, the bank's rounding, and the number of balances that still do not add up."""
+def reconcile(account: Array, time: Array, amount: Array, balance: Array, balance_step: int) -> Booking:
+    """Put each day in the order in which its balances add up, allowing for the rounding that the data shows."""
     limit = rounding_limit(amount, balance_step)
     order = booking_order(account, time, amount, balance, limit)
     tolerance = measured_tolerance(gaps(account, amount[order], balance[order]), limit)
     # Under the generous limit, a tiny amount could stand anywhere in its day.
     order = order[booking_order(account, time, amount[order], balance[order], tolerance)]
-    return order, tolerance, int((gaps(account, amount[order], balance[order]) > tolerance).sum())
+    return Booking(order, tolerance, int((gaps(account, amount[order], balance[order]) > tolerance).sum()))
 
 
 def booking_order(account: Array, time: Array, amount: Array, balance: Array, limit: float) -> Array:

@@ -1,9 +1,10 @@
 """What the user said about the columns, in options or a schema file, checked against the columns there are."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,8 @@ LIST_ROLES = ("kind", "ignore", "keep")
 FINDINGS = "findings"  # the part of `inspect`'s JSON that is not schema
 NAMES_SHOWN = 12
 
+Finder = Callable[[object], str]
+
 
 @dataclass
 class Given:
@@ -30,6 +33,7 @@ class Given:
 
 def refuse(problems: list[str]) -> None:
     """Raise one error for all the problems, if there are any."""
+    problems = list(dict.fromkeys(problems))
     if len(problems) > 1:
         raise CounterfoilError("\n  ".join([f"{len(problems)} problems:", *problems]))
     if problems:
@@ -77,12 +81,6 @@ def gather(options: Mapping[str, Any], names: list[str]) -> Given:
     """Lay options over the schema, if there is one, and spell every name as the data does."""
     schema = options.get("schema")
     schema = schema if schema is None or isinstance(schema, Schema) else read_schema(Path(schema))
-    asked = schema.roles.model_dump(exclude_unset=True) if schema else {}
-    asked |= {role: options[role] for role in Roles.model_fields if options.get(role) not in (None, [], ())}
-    if schema and options.get("label") and options.get("positive") is None:
-        asked.pop("positive", None)
-    if options.get("sign") and not options.get("money_in"):
-        asked.pop("money_in", None)
     problems: list[str] = []
 
     def find(name: object, where: str) -> str:
@@ -91,10 +89,13 @@ def gather(options: Mapping[str, Any], names: list[str]) -> Given:
             problems.append(f"There is no column '{name}' ({where}). {suggestion(str(name), names)}")
         return found or str(name)
 
-    roles = {role: _spelled(role, value, find) for role, value in asked.items()}
+    passed = (role for role in Roles.model_fields if options.get(role) not in (None, [], ()))
+    roles = {role: _spelled(role, options[role], partial(find, where="--" + role.replace("_", "-"))) for role in passed}
+    if schema:
+        roles = _over_schema(roles, schema.roles, names, partial(find, where="in the schema"))
     columns = {}
     for column in schema.columns if schema else []:
-        if column.name not in roles.get("ignore", []):
+        if column.name not in roles["ignore"]:
             name = find(column.name, "in the schema")
             columns[name] = column.model_copy(update={"name": name})
     if schema and (unknown := [name for name in names if name not in columns and name not in roles.get("ignore", [])]):
@@ -110,14 +111,28 @@ def gather(options: Mapping[str, Any], names: list[str]) -> Given:
     return given
 
 
-def _spelled(role: str, value: Any, find: Any) -> Any:
-    option = "--" + role.replace("_", "-")
+def _over_schema(options: dict[str, Any], roles: Roles, names: list[str], find: Finder) -> dict[str, Any]:
+    """The schema's roles, less those that the options replace and those of columns that are ignored or reassigned."""
+    # An ignored column may be absent, as it is from a twin.
+    ignored = [found for name in roles.ignore if (found := match_name(name, names))] + options.get("ignore", [])
+    taken = {*ignored, *roles.ignore, *options.get("kind", []), *(options.get(role) for role in COLUMN_ROLES)}
+    kept = {role: name for role in COLUMN_ROLES if (name := getattr(roles, role)) not in taken}
+    kept["kind"] = [name for name in roles.kind if name not in taken]
+    kept["keep"] = [name for name in roles.keep if name not in ignored]
+    if "label" in kept and "label" not in options:
+        kept["positive"] = roles.positive
+    if "amount" in kept and not options.keys() & {"sign", "money_in"}:
+        kept |= {"sign": roles.sign, "money_in": roles.money_in}
+    return {role: _spelled(role, value, find) for role, value in kept.items()} | options | {"ignore": ignored}
+
+
+def _spelled(role: str, value: Any, find: Finder) -> Any:
     if role in LIST_ROLES:
-        return [find(name, option) for name in ([value] if isinstance(value, str | int) else value) if name != ""]
+        return [find(name) for name in ([value] if isinstance(value, str | int) else value) if name != ""]
     if value is None or value == "":
         return None
     if role in COLUMN_ROLES:
-        return find(value, option)
+        return find(value)
     if role != "money_in":
         return _as_text(value).lower() if role == "sign" else _as_text(value)
     pair = value.split("=", 1) if isinstance(value, str) else value
@@ -125,7 +140,7 @@ def _spelled(role: str, value: Any, find: Any) -> Any:
     if len(pair) != 2:
         raise CounterfoilError("--money-in takes a column and a value, as in type=CREDIT.")
     values = pair[1] if isinstance(pair[1], list | tuple) else [pair[1]]
-    return find(pair[0], option), "|".join(map(_as_text, values))
+    return find(pair[0]), "|".join(map(_as_text, values))
 
 
 def _as_text(value: object) -> str:

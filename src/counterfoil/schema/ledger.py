@@ -17,6 +17,7 @@ from counterfoil.schema.types import LARGEST_EXACT
 logger = logging.getLogger(__name__)
 
 USUAL_DECIMALS = 2
+DOUBTFUL_SHARE = 0.1  # with more balances off than this, they may be written as debts
 _POSITION = "\0position"
 
 
@@ -48,8 +49,8 @@ class Ledger:
     breaks: int  # balances that are off by more than the bank's rounding
 
 
-def to_ledger(frame: pl.DataFrame, schema: Schema) -> Ledger:
-    """Put typed rows in canonical form. No row is dropped."""
+def to_ledger(frame: pl.DataFrame, schema: Schema, *, quiet: bool = False) -> Ledger:
+    """Put typed rows in canonical form. No row is dropped; blanks and breaks are logged, unless `quiet`."""
     if not schema.roles.time:
         raise CounterfoilError("A ledger needs a column of dates. Name it with --time.")
     roles = signs.with_sign_convention(frame, schema.roles)
@@ -59,15 +60,21 @@ def to_ledger(frame: pl.DataFrame, schema: Schema) -> Ledger:
     amount = np.nan_to_num(_minor_units(rows, signs.written_amount(roles) * signs.direction(roles), form))
     balance, breaks = None, 0
     if roles.balance and len(rows):
-        votes = signs.balance_votes(rows, roles) * rows.select(signs.direction(roles)).to_series().to_numpy()
-        form.balance_is_debt = bool(votes.sum() < 0)
-        written = _minor_units(rows, pl.col(roles.balance) * (-1 if form.balance_is_debt else 1), form)
-        coarser = form.decimals - _decimals(schema, roles.balance)
-        time = rows[schema.roles.time].to_physical().to_numpy()
-        booked, form.tolerance, breaks = booking.reconcile(account, time, amount, written, 10**coarser)
-        rows, amount = rows[booked], amount[booked]
-        balance = _filled(account, amount, written[booked])
-    if breaks:
+        written = _minor_units(rows, pl.col(roles.balance), form)
+        time, step = (
+            rows[schema.roles.time].to_physical().to_numpy(),
+            10 ** (form.decimals - _decimals(schema, roles.balance)),
+        )
+        found = booking.reconcile(account, time, amount, written, step)
+        if found.breaks > DOUBTFUL_SHARE * np.count_nonzero(~np.isnan(written)):
+            as_debt = booking.reconcile(account, time, amount, -written, step)
+            if as_debt.breaks < found.breaks / 2:
+                found, written, form.balance_is_debt = as_debt, -written, True
+        rows, amount, form.tolerance, breaks = rows[found.order], amount[found.order], found.tolerance, found.breaks
+        balance = _filled(account, amount, written[found.order])
+    if not quiet:
+        _log_blanks(frame, roles)
+    if breaks and not quiet:
         logger.warning(
             f"{breaks:,} of {len(rows):,} balances are not the one before plus the amount, in any same-day order. "
             "Those rows keep the file's order; a twin's balances are recomputed from its amounts."
@@ -130,11 +137,9 @@ def _form_of(frame: pl.DataFrame, schema: Schema, roles: Roles) -> LedgerForm:
     return form
 
 
-def _with_times(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
-    """Give undated rows, such as pending ones, the time of their neighbour; and say what blanks are taken for."""
-    time = pl.col(roles.time or "")
+def _log_blanks(frame: pl.DataFrame, roles: Roles) -> None:
     treatments = {
-        "date; each takes that of the nearest row of its account": time,
+        "date; each takes that of the nearest row of its account": pl.col(roles.time or ""),
         "amount; they count as zero": signs.written_amount(roles),
         "account; they count as one account": pl.col(roles.account) if roles.account else pl.lit(0),
     }
@@ -142,9 +147,16 @@ def _with_times(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
     for what, count in blanks.items():
         if count:
             logger.warning(f"{count:,} of {len(frame):,} rows have no {what}.")
-    if not frame[roles.time or ""].has_nulls():
+
+
+def _with_times(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:
+    """Give undated rows, such as pending ones, the time of their neighbour."""
+    time = frame[roles.time or ""]
+    if not time.has_nulls():
         return frame
-    nearest = time.forward_fill().backward_fill()
+    if not time.count():
+        raise CounterfoilError(f"Column '{time.name}' (--time) is blank in every row.")
+    nearest = pl.col(time.name).forward_fill().backward_fill()
     return frame.with_columns(pl.coalesce(nearest.over(roles.account) if roles.account else nearest, nearest))
 
 

@@ -10,7 +10,7 @@ import polars as pl
 from counterfoil.schema import signs, words
 from counterfoil.schema.leaks import label_leaks
 from counterfoil.schema.model import Column, Roles, Schema, Shape
-from counterfoil.schema.types import NUMERIC, TEMPORAL
+from counterfoil.schema.types import ENOUGH_ROWS, NUMERIC, TEMPORAL
 from counterfoil.schema.words import says
 
 COLUMN_ROLES = ("account", "time", "amount", "debit", "credit", "balance", "party", "label")
@@ -173,8 +173,8 @@ class RoleFinder:
     def _check_against_balances(self) -> bool:
         """Let running balances overrule names: take the account, amount and balance under which most rows add up."""
         roles = self.roles
-        numbers = [roles.amount, roles.balance, *self._free("money", "float"), *self._free("integer")]
-        numbers = [name for name in numbers if name and self.frame[name].dtype.is_numeric()][:MAX_TRIED]
+        likely = [roles.amount, roles.balance, *self._free("money", "float"), *self._free("integer")]
+        numbers = [name for name in likely if name and self.frame[name].dtype.is_numeric()][:MAX_TRIED]
         if not self._is_dated() or len(numbers) + bool(roles.debit) < 2:
             return False
         if roles.balance and self._has_money() and self._reconciled_share(roles) >= RECONCILED:
@@ -237,12 +237,17 @@ class RoleFinder:
         days = self.frame[roles.time or ""].cast(pl.Date).n_unique()
         if not self._has_money() or len(self.frame) > STATEMENT_ROWS_A_DAY * days:
             return False
-        if any(says(name, words.CUSTOMER) for name in self._free("identifier") if self._blank_share(name) == 0):
-            return False  # one row for each customer
+        if any(map(self._has_a_row_each, self._free("identifier"))):
+            return False
         two_way = not roles.amount or roles.money_in or (self.frame[roles.amount] < 0).any()
         if two_way or signs.with_sign_convention(self.frame, roles).money_in:
             return True
         return roles.party is not None and len(self.columns) <= STATEMENT_COLUMNS
+
+    def _has_a_row_each(self, name: str) -> bool:
+        """Whether the rows are of different customers or accounts, rather than one account's."""
+        owners = says(name, words.ACCOUNT, words.CUSTOMER) and not says(name, words.PARTY, words.FREE_TEXT)
+        return owners and self.frame[name].n_unique() >= max(ENOUGH_ROWS, 0.9 * len(self.frame))
 
     def _kinds(self) -> list[str]:
         def is_kind(name: str) -> bool:

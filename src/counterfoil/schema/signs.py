@@ -69,7 +69,7 @@ def with_sign_convention(frame: pl.DataFrame, roles: Roles) -> Roles:
     if not roles.amount or roles.money_in or roles.sign:
         return roles
     amount = frame[roles.amount]
-    positive, negative = (amount > 0).sum(), (amount < 0).sum()
+    positive, negative = int((amount > 0).sum()), int((amount < 0).sum())
     votes = np.zeros(0)
     if roles.balance:
         frame = in_time_order(frame, roles, is_newest_first(frame, roles))

@@ -67,6 +67,7 @@ SECONDARY = _words(
 DATE = _words(
     "dt ts day tag dia jour data when", r"date datum fecha time zeit tag\b wertstellung created booked posted"
 )
+DAY = _words("date dob fecha", "datum buchungstag")
 ELAPSED = re.compile(
     r"^(?:(?:tx|txn|transaction|event|unix) )?(?:time|timestamp|step|dt|zeit|elapsed)(?: seconds| s)?$"
 )
