@@ -18,7 +18,7 @@ def run(folder, *options):
 def test_ratios_favour_the_faster_side_and_need_equal_cores(tmp_path):
     (tmp_path / "work/adult").mkdir(parents=True)
     ours = {"fit_seconds": 2, "rows_per_second": 9000, "peak_megabytes": 400, "capped": False, "sample_capped": False}
-    ours |= {"cores": 2, "rows": 100, "version": "1", "quality": {"detection": 0.51}}
+    ours |= {"cores": 2, "rows": 100, "sampled_rows": 100, "version": "1", "quality": {"detection": 0.51}}
     peer = ours | {"fit_seconds": 50, "rows_per_second": 3000, "peak_megabytes": 200, "capped": True, "quality": {}}
     for name, result in {"counterfoil": ours, "argn": peer, "ctgan": peer | {"cores": 1}}.items():
         (tmp_path / f"work/adult/{name}.json").write_text(json.dumps(result))
