@@ -2,7 +2,6 @@ import gzip
 import logging
 from datetime import UTC, date, datetime
 
-import polars as pl
 import pytest
 
 from counterfoil.errors import CounterfoilError
@@ -108,6 +107,7 @@ def test_a_quote_inside_a_bare_cell_merges_no_rows(saved, count):
         (["10.00 CR", "4.50"], [10, -4.5]),
         (["EUR 1.234.567", "EUR 12"], [1234567, 12]),
         (["12,34,567.5", "1e3"], [1234567.5, 1000]),
+        (["000125", "300"], [125, 300]),
         (["1.5", "n/a", "#DIV/0!", "-", "2", "3"], [1.5, None, None, None, 2, 3]),
     ],
 )
@@ -133,6 +133,10 @@ def test_numbers(column, cells, expected):
 )
 def test_dates(column, cells):
     assert column("date", cells) == [date(2024, 1, 5), date(2024, 3, 13)]
+
+
+def test_nobody_is_born_in_the_future(column):
+    assert column("date of birth", ["13/03/65", "", "14/03/05"]) == [date(1965, 3, 13), None, date(2005, 3, 14)]
 
 
 def test_times(column):
@@ -181,6 +185,7 @@ def test_a_mistyped_value_is_located_but_not_quoted(column):
     with pytest.raises(CounterfoilError, match=r"'amount' holds numbers, but 1 .* data row 6") as error:
         column("amount", ["1.50"] * 5 + ["about 7.77"])
     assert "7.77" not in str(error.value)
+    assert column("amount", ["1.50"] * 5 + ["about 7.77"], text="amount")[0] == "1.50"
     with pytest.raises(CounterfoilError, match=r"'date' holds dates, but 1 .* data row 6"):
         column("date", ["2024-02-20"] * 5 + ["2024-02-30"])
 
@@ -209,6 +214,8 @@ def test_odd_names_are_kept(saved, tmp_path, header):
         ("a.csv", "a,b\n", "has no rows"),
         ("a.csv", CLEAN.replace("Rent", "Rent, flat 2"), "more cells than there are columns .* data row 2"),
         ("a.csv", CLEAN.replace("Rent", '"Rent'), "quote that is not closed"),
+        ("a.csv", CLEAN[:-12], "ends in the middle of a row"),
+        ("a.csv", "amount\n" + "1.5\n" * 9 + "1e999\n", "1 of its values cannot be read"),
         ("a.csv", bytes(range(256)) * 9, "is not text"),
         ("a.csv.gz", gzip.compress(CLEAN.encode())[:40], "damaged"),
         ("a.parquet", CLEAN, "not a Parquet file"),
@@ -226,5 +233,6 @@ def test_a_missing_file(tmp_path):
 
 
 def test_a_value_far_down_decides_the_type(saved):
-    frame = load(saved("size,code\n" + "1,12\n" * 5000 + "1.5,012\n")).frame
-    assert frame.dtypes == [pl.Float64, pl.String]
+    frame = load(saved("size,code,day\n" + "1,12,01/02/2024\n" * 5000 + "1.5,012,13/02/24 09:30\n")).frame
+    assert frame.row(0) == (1.0, "12", datetime(2024, 2, 1))
+    assert frame.row(-1) == (1.5, "012", datetime(2024, 2, 13, 9, 30))

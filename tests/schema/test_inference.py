@@ -31,6 +31,7 @@ TYPES = [
     ("CARDNUM", pick(5142, 5143), "identifier"),
     ("Kontonummer", [1234567] * ROWS, "identifier"),
     ("customerid", between(1, 50), "identifier"),
+    ("account_to", between(399, 10**8), "identifier"),
     ("terminal", between(1, 50), "identifier"),
     ("x", between(10_000, 1_500_000), "integer"),
     ("sampling_weight", between(10**7, 10**8), "integer"),
@@ -104,6 +105,11 @@ def test_a_statement_is_a_ledger_and_its_payees_accounts_are_not_its_own(ledger)
     for frame in (statement, statement.drop("balance"), statement.drop("merchant")):
         schema = load(frame).schema
         assert (schema.shape, schema.roles.account) == ("ledger", None)
+
+
+def test_cards_numbered_within_each_customer_are_not_the_account(ledger):
+    frame = ledger.drop("account", "balance").with_columns(card=between(0, 3), user=between(0, 50))
+    assert load(frame).schema.roles.account == "user"
 
 
 def test_dated_rows_of_different_customers_are_a_table(ledger):

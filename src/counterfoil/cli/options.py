@@ -34,6 +34,7 @@ DATA_OPTIONS = {
     "schema": _option("--schema", Path, "FILE", "Types and roles, as `inspect --json` writes them."),
     "date_order": _option("--date-order", str, "dmy|mdy|ymd", "Settles dates such as 01/02/2024.", READING),
     "decimal": _option("--decimal", str, ".|,", "The decimal mark. Settles numbers such as 1.234.", READING),
+    "text": _option("--text", list[str], "COL", "Read a column as text, not numbers or dates. Repeats.", READING),
     "separator": _option("--separator", str, "CHAR", "The character between cells, or `tab`.", READING),
     "encoding": _option("--encoding", str, "NAME", "The text encoding, such as cp1252.", READING),
     "header": _option("--header/--no-header", bool, None, "Whether the first row names the columns.", READING),

@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import dataclass
+from datetime import date
 from typing import Any
 
 import polars as pl
@@ -21,7 +22,7 @@ NEARLY_ALL = 0.8  # a column with this share of amounts or dates has typing mist
 # What stands for a missing number or date.
 _BLANK = (
     r"(?i)^(?:|n/?a|n\.a\.?|nan|nat|null|none|nil|<na>|\\n|[-\u2013\u2014?.]+|[-+]?inf(?:inity)?|#[a-z/0]+[!?]?"
-    r"|pending|vorgemerkt|offen|en attente|pendiente)$"
+    r"|unknown|missing|pending|vorgemerkt|offen|en attente|pendiente)$"
 )
 
 Readings = dict[str, tuple[pl.Series, Any]]
@@ -52,8 +53,10 @@ def read_cells(frame: pl.DataFrame, layout: Layout, given: Given, asked: dict[st
     problems: list[str] = []
     candidates = {}
     for column in frame:
-        strict = layout.dialect is not None
-        if found := _candidate(column, _expected(column.name, given), problems if strict else []):
+        expected = _expected(column.name, given)
+        # In a frame or a Parquet file, text is the dtype that somebody chose.
+        strict = layout.dialect is not None or expected in ("number", "date", "time")
+        if found := _candidate(column, expected, problems if strict else None):
             candidates[column.name] = found
     parsed = []
     for option, is_date in (("decimal", False), ("date_order", True)):
@@ -82,6 +85,8 @@ def spell(values: pl.Series, column: ColumnLayout) -> pl.Series:
 
 def _expected(name: str, given: Given) -> str | None:
     """What the user's word makes of a column: date, number, boolean, code or text."""
+    if name in given.text:
+        return "text"
     if column := given.columns.get(name):
         if column.type in CODED:
             return "text" if column.held_as == "text" else "code"
@@ -93,7 +98,7 @@ def _expected(name: str, given: Given) -> str | None:
     return "code" if name == given.roles.account or words.names_code(name) else None
 
 
-def _candidate(column: pl.Series, expected: str | None, problems: list[str]) -> _Candidate | None:
+def _candidate(column: pl.Series, expected: str | None, problems: list[str] | None) -> _Candidate | None:
     if expected == "text" or column.null_count() == len(column):
         return None
     if column.dtype == pl.Int64:
@@ -107,9 +112,8 @@ def _candidate(column: pl.Series, expected: str | None, problems: list[str]) -> 
     readings = _read(text, expected) if text.null_count() < len(text) else {}
     complete = {key: reading for key, reading in readings.items() if reading[0].null_count() == text.null_count()}
     if readings and not complete:
-        problems += _mistakes(
-            text, min((values for values, _ in readings.values()), key=pl.Series.null_count), expected
-        )
+        nearest = min((values for values, _ in readings.values()), key=pl.Series.null_count)
+        _report_mistakes(text, nearest, expected, problems)
     return _Candidate(complete, blanked) if complete else None
 
 
@@ -137,7 +141,8 @@ def _read(text: pl.Series, expected: str | None) -> Readings:
     whole = text.cast(pl.Int64, strict=False)
     if whole.null_count() == text.null_count() and (readings := _dates_in_digits(whole, expected)):
         return readings
-    if expected != "number" and numbers.is_code(text):
+    could_be_code = expected == "code" or (expected != "number" and not words.names_money(text.name))
+    if could_be_code and numbers.is_code(text):
         return {}
     if expected == "code":
         # 12.0 is how a spreadsheet or pandas saves the key 12.
@@ -171,19 +176,20 @@ def _dates_in_digits(whole: pl.Series, expected: str | None) -> Readings:
     return compact or (dates.read_serial(whole) if expected == "date" or words.says(whole.name, words.DAY) else {})
 
 
-def _mistakes(text: pl.Series, parsed: pl.Series, expected: str | None) -> list[str]:
+def _report_mistakes(text: pl.Series, parsed: pl.Series, expected: str | None, problems: list[str] | None) -> None:
     """A column of amounts or dates with a few other values must not quietly turn into text."""
     failed = (parsed.is_null() & text.is_not_null()).arg_true()
     share = 1 - len(failed) / text.count()
     if expected == "code" or parsed.dtype == pl.Boolean or (expected is None and share < NEARLY_ALL):
-        return []
+        return
     kind = "date" if parsed.dtype.is_temporal() else "number"
     fault = f"Column '{text.name}' holds {kind}s, but {len(failed):,} of its values cannot be read as one"
     fault += f" (the first is in data row {failed[0] + 1:,})."
-    if kind == "number" and expected is None and not words.names_money(text.name) and (parsed % 1 == 0).all():
-        logger.warning(f"{fault} It is read as codes.")
-        return []
-    return [f"{fault} Correct them, or give the column another type in a schema file."]
+    could_be_codes = kind == "number" and not words.names_money(text.name) and (parsed % 1 == 0).all()
+    if problems is None or (expected is None and could_be_codes):
+        logger.warning(f"{fault} It is read as text.")
+    else:
+        problems.append(f"{fault} Correct them{'' if expected else ', or pass the column to --text'}.")
 
 
 def _shown_by(group: dict[str, _Candidate]) -> str | None:
@@ -203,6 +209,8 @@ def _accept(found: _Candidate, choice: str | None, column: ColumnLayout) -> pl.S
     values, style = found.readings.get(choice or "") or next(iter(found.readings.values()))
     if isinstance(style, DateStyle):
         column.date = style
+        if "%y" in style.pattern and words.says(values.name, words.PERSONAL_DATE):
+            values = values.dt.offset_by("-100y").zip_with(values.dt.year() > date.today().year, values)
     elif isinstance(style, NumberStyle):
         column.number = style
     else:

@@ -7,6 +7,7 @@ import polars as pl
 from counterfoil.files.layout import DateStyle
 
 MAX_PATTERNS = 24
+EXAMPLES = 2_000
 EPOCH_RANGES = {"s": (10**8, 5 * 10**9), "ms": (10**11, 5 * 10**12)}  # 1973 to 2128
 SERIAL_OF_1970 = 25_569
 SERIAL_RANGE = (10_000, 73_000)  # 1927 to 2099
@@ -46,21 +47,27 @@ def looks_like_date(text: str) -> bool:
 
 def read_dates(text: pl.Series) -> dict[str, Reading]:
     """The column under each order of day, month and year that it could have; null where a value does not fit."""
-    distinct = text.drop_nulls().unique(maintain_order=True).alias("text")
-    english, months = _in_english(distinct)
-    shapes = pl.DataFrame(
-        {"text": english, "shape": english.str.replace_all(r"\d", "9").str.replace_all(r"\pL{3}", "a")}
-    )
-    examples = shapes.group_by("shape", maintain_order=True).agg(pl.first("text"), pl.len())
-    common = examples.sort("len", descending=True, maintain_order=True)["text"].head(MAX_PATTERNS)
+    known = text.drop_nulls()
+    readings = _read_like(text, known.gather_every(len(known) // EXAMPLES + 1))
+    best = min((values for values, _ in readings.values()), key=pl.Series.null_count, default=text)
+    missed = text.filter(best.is_null()).drop_nulls()
+    # A spelling may be too rare to be among the examples.
+    return _read_like(text, known) if len(missed) and len(known) >= EXAMPLES else readings
+
+
+def _read_like(text: pl.Series, examples: pl.Series) -> dict[str, Reading]:
+    english, months = _month_names(examples)
+    if english:
+        text, examples = (values.str.replace_many(english, leftmost=True) for values in (text, examples))
+    shape = pl.col("text").str.replace_all(r"\d", "9").str.replace_all(r"\pL{3}", "a")
+    shapes = examples.to_frame("text").group_by(shape=shape, maintain_order=True).agg(pl.first("text"), pl.len())
+    common = shapes.sort("len", descending=True, maintain_order=True)["text"].head(MAX_PATTERNS)
     found = [match for example in common if (match := _DATE.fullmatch(example))]
     readings = {}
-    for order in _orders(found[0], english) if found else []:
+    for order in _orders(found[0], examples) if found else []:
         patterns = list(dict.fromkeys(_pattern(match, order) for match in found))
-        parsed = _parse(english, patterns)
         style = DateStyle(pattern=_as_written(patterns[0], found), months=months)
-        values = parsed if len(parsed) == len(text) else text.replace_strict(distinct, parsed, default=None)
-        readings[order] = values.alias(text.name), style
+        readings[order] = _parse(text, patterns).alias(text.name), style
     return readings
 
 
@@ -96,17 +103,17 @@ def _microseconds(unit: str) -> int:
     return 10**6 if unit == "s" else 10**3
 
 
-def _in_english(text: pl.Series) -> tuple[pl.Series, list[str]]:
-    """Month names as strptime knows them, and the twelve names to write back."""
+def _month_names(text: pl.Series) -> tuple[dict[str, str], list[str]]:
+    """Each month name as strptime knows it, and the twelve names to write back."""
     seen = [word for word in text.str.extract(f"({_WORD})").drop_nulls().unique().sort() if word.lower() in _MONTH_OF]
     if not seen:
-        return text, []
+        return {}, []
     short = any(word.lower() not in " ".join(_MONTHS).split() for word in seen)
     language = max(_MONTHS, key=lambda names: sum(f" {word.lower()}" in f" {names}" for word in seen)).split()
     names = [name[: 4 if name.startswith("jui") else 3] if short else name for name in language]
     names = [name.upper() if seen[0].isupper() else name.title() if seen[0].istitle() else name for name in names]
     english = {word: _ENGLISH[_MONTH_OF[word.lower()]][:3] for word in sorted(seen, key=len, reverse=True)}
-    return text.str.replace_many(english, leftmost=True), names
+    return english, names
 
 
 def _orders(example: re.Match[str], text: pl.Series) -> list[str]:
@@ -139,10 +146,12 @@ def _pattern(found: re.Match[str], order: str) -> str:
 
 
 def _parse(text: pl.Series, patterns: list[str]) -> pl.Series:
-    tries = [text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False) for pattern in patterns]
+    # %Y would take the 24 of a two-digit year for the year 24, so %y goes first.
+    ordered = sorted(patterns, key=lambda pattern: "%Y" in pattern)
+    tries = [text.str.to_datetime(pattern, time_unit="us", strict=False) for pattern in ordered]
     zoned = any("%#z" in pattern for pattern in patterns)
     parsed = pl.select(pl.coalesce(t.dt.replace_time_zone("UTC" if zoned else None) for t in tries)).to_series()
-    parsed = parsed.set((parsed.dt.year() < 1000).fill_null(False), None) if (parsed.dt.year() < 1000).any() else parsed
+    parsed = pl.select(pl.when(parsed.dt.year() >= 1000).then(parsed)).to_series()
     offsets = text.str.extract(r":\d\d.*([-+]\d\d(?::?\d\d)?)$").unique().to_list() if zoned else []
     if len(offsets) == 1 and offsets[0] and not offsets[0][3:].strip(":0") and int(offsets[0][:3]):
         return parsed.dt.convert_time_zone(f"Etc/GMT{-int(offsets[0][:3]):+d}")  # these zones count westwards

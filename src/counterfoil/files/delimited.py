@@ -50,8 +50,11 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
     width = max(len(top.cells), outline.usual_width(body))
     labels = [*(top.cells if dialect.header else []), *[""] * width][:width]
     frame = _cells(text[top.end if dialect.header else top.start :], dialect.separator, width, path)
+    last_row = frame.row(-1) if len(frame) else ()
     frame = outline.without_other_lines(frame, labels)
     _refuse_long_rows(frame[:, width], path)
+    if len(frame) and frame.row(-1) == last_row and outline.is_cut_off(text, dialect.separator, body):
+        raise CounterfoilError(f"{path} ends in the middle of a row, so it may not have been copied whole.")
     dialect.quoted_header = text[top.start : top.end].count('"') >= 2 * top.filled
     names = unique_names(list[Label](_unguarded(pl.Series(labels))))
     frame = pl.DataFrame([_unguarded(frame[:, i]).alias(name) for i, name in enumerate(names)])

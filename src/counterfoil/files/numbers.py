@@ -46,7 +46,7 @@ def read_numbers(text: pl.Series) -> dict[str, Reading]:
     if whole.null_count() == text.null_count():
         return {"": (whole, NumberStyle())}
     plain = text.cast(pl.Float64, strict=False)
-    if plain.null_count() == text.null_count():
+    if plain.null_count() == text.null_count() and plain.is_finite().all():
         dotted = text.filter(text.str.contains(".", literal=True))
         if dotted.is_empty():
             return {"": (plain, NumberStyle())}
@@ -99,13 +99,18 @@ def _under(point: str, fitting: pl.Series, factor: pl.Series, signs: dict[str, i
         min_decimals=_min_decimals(fitting, point),
         currencies=sorted({found[0] for pattern in signs if (found := _CURRENCY.search(pattern))}),
     )
-    return (bare.cast(pl.Float64, strict=False) * factor + 0.0).alias(fitting.name), style
+    values = bare.cast(pl.Float64, strict=False) * factor + 0.0  # adding zero makes -0.00 plain zero
+    return values.set(values.is_infinite().fill_null(False), None).alias(fitting.name), style
 
 
 def spell_numbers(values: pl.Series, style: NumberStyle) -> pl.Series:
     """Numbers as text in `style`. No digit is lost: decimals are padded, never cut."""
     if values.dtype.is_integer() and style == NumberStyle():
         return values.cast(pl.String)
+    if style == NumberStyle(min_decimals=style.min_decimals) and values.dtype == pl.Float64:
+        fixed = values.cast(pl.Decimal(scale=style.min_decimals), strict=False)
+        if fixed.cast(pl.Float64).equals(values):
+            return fixed.cast(pl.String)
     number = pl.col("number")
     text = pl.col("text")
     parts = text.str.split_exact(".", 1).struct

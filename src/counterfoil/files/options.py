@@ -35,6 +35,7 @@ class Options(Reading, total=False):
     positive: Any
     ignore: Sequence[str] | None
     keep: Sequence[str] | None
+    text: Sequence[str] | None  # columns that are not to be read as numbers or dates
     shape: str | None  # "table" or "ledger"
     schema: Schema | Path | str | None
 

@@ -90,6 +90,13 @@ def _names_are_numbers(first: Row, below: list[Row]) -> bool:
     return bool(below) and any(len(cell) > 3 and not value and all(rest) for cell, value, *rest in columns)
 
 
+def is_cut_off(text: str, separator: str, body: list[Row]) -> bool:
+    """Whether the text stops, without a line end, at a row with fewer cells than any row above."""
+    line = text[text.rfind("\n") + 1 :]
+    last = sample_rows(line, separator) if line.count('"') % 2 == 0 else []
+    return bool(last) and len(body) > 2 and all(len(last[0].cells) < len(row.cells) for row in body[:-1])
+
+
 def without_other_lines(frame: pl.DataFrame, header: list[str]) -> pl.DataFrame:
     """Leave out empty rows, repeats of the header and totals at the end."""
     frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))

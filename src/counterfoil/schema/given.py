@@ -16,7 +16,7 @@ from counterfoil.schema.model import Column, Roles, Schema, Shape
 from counterfoil.schema.roles import COLUMN_ROLES
 from counterfoil.schema.words import plain
 
-LIST_ROLES = ("kind", "ignore", "keep")
+LIST_OPTIONS = ("kind", "ignore", "keep", "text")
 FINDINGS = "findings"  # the part of `inspect`'s JSON that is not schema
 NAMES_SHOWN = 12
 
@@ -29,6 +29,7 @@ class Given:
     settled: set[str]  # roles that are not to be inferred
     shape: Shape | None = None
     columns: dict[str, Column] = field(default_factory=dict)
+    text: list[str] = field(default_factory=list)  # columns that are not to be read as numbers or dates
 
 
 def refuse(problems: list[str]) -> None:
@@ -107,6 +108,7 @@ def gather(options: Mapping[str, Any], names: list[str]) -> Given:
         given = Given(Roles(**roles), set(Roles.model_fields if schema else roles), shape, columns)  # type: ignore[arg-type]
     except ValidationError as error:
         raise CounterfoilError(f"Bad option {_faults(error)}.") from error
+    given.text = _spelled("text", options.get("text") or [], partial(find, where="--text"))
     refuse(problems + _conflicts(given.roles, names))
     return given
 
@@ -127,7 +129,7 @@ def _over_schema(options: dict[str, Any], roles: Roles, names: list[str], find: 
 
 
 def _spelled(role: str, value: Any, find: Finder) -> Any:
-    if role in LIST_ROLES:
+    if role in LIST_OPTIONS:
         return [find(name) for name in ([value] if isinstance(value, str | int) else value) if name != ""]
     if value is None or value == "":
         return None

@@ -144,6 +144,10 @@ class RoleFinder:
         keys = [name for name in self._free("identifier") if not says(name, words.PARTY, words.PLACE)]
         named = [name for name in keys if says(name, *owners)]
         named += [n for n in self._free("category", "text") if self._is_owner_name(n)]
+        # Cards that are numbered 0, 1, 2 within each customer do not tell accounts apart.
+        customers = (n for n in named if says(n, words.CUSTOMER) and not says(n, words.FREE_TEXT) and self._repeats(n))
+        fewest = max((self.frame[name].n_unique() for name in customers), default=0) / 2
+        named = [name for name in named if self.frame[name].n_unique() >= fewest]
         unnamed = [name for name in keys if not says(name, words.RECORD, words.FREE_TEXT, words.CODE)]
         for names in (named, unnamed if self._is_dated() and self._has_money() else []):
             if found := self._best((n for n in names if self._repeats(n) and not self._is_payees(n)), *owners):
@@ -210,10 +214,12 @@ class RoleFinder:
             return [name for name in plain if len(self.frame) == 1 or self.frame[name].n_unique() > 1]
 
         texts, keys = usable("text", "category"), usable("identifier")
+        payees = [name for name in keys if says(name, words.PARTY)]
         return (
             self._best((name for name in texts if says(name, words.PARTY)), words.FREE_TEXT)
-            or self._best(name for name in keys if says(name, words.PARTY))
+            or self._best(name for name in payees if self._blank_share(name) <= MAX_BLANK_SHARE)
             or self._best(name for name in texts if says(name, words.FREE_TEXT) and not says(name, words.ACCOUNT))
+            or self._best(payees)
             or self._best(usable("text"))
             or self._best(n for n in self._free("category") if says(n, words.PARTY) and says(n, words.FREE_TEXT))
             or self._best(name for name in keys if self.roles.account and self._is_other_account(name))

@@ -25,7 +25,7 @@ LARGEST_EXACT = 2**53
 
 _BANK_CODE = r"^(?:[A-Z]{2}\d\d(?: ?[A-Z0-9]){11,30}|\d\d-\d\d-\d\d|(?:[\dXx*]{4}[ -]?){3}\d{3,7})$"
 _ONE_TOKEN = r"^[\w./:#*+-]*\d[\w./:#*+-]*$"
-_FILLER = re.compile(r"\b(?:from|source|own|my|bank|credit|debit)\b")
+_FILLER = re.compile(r"\b(?:from|to|source|own|my|bank|credit|debit)\b")
 
 
 def decimals_of(values: pl.Series) -> int | None:
@@ -93,7 +93,7 @@ def _type_by_name(known: pl.Series) -> ColumnType | None:
     if entity and says(name, words.JOINED_KEY) and not words.plain(name).endswith(("paid", "valid")):
         return "identifier"
     rest = _FILLER.sub("", words.plain(name)).split()
-    named_for_owner = len(rest) == 1 and says(rest[0], *owners) and not rest[0].endswith("s")
+    named_for_owner = rest and all(says(word, *owners) and not word.endswith("s") for word in rest)
     return "identifier" if named_for_owner and not known.cast(pl.String).is_in(["0", "1"]).all() else None
 
 

@@ -21,9 +21,9 @@ CUSTOMER = _words(
 )
 PARTY = _words(
     "to dest destination shop store tiers recipient receiver creditor",
-    "merch payee counterpart partner beneficia vendor supplier terminal empfanger begunstig auftraggeber gegenkonto "
-    "handler commercant comercio esercente contrepartie controparte contraparte tegenrekening tegenpartij odbiorca "
-    "kontrahent protiuc mottagare",
+    "merch payee counterpart partner beneficia vendor supplier terminal empfae?nger begue?nstig auftraggeber "
+    "gegenkonto hae?ndler commercant comercio esercente contrepartie controparte contraparte tegenrekening tegenpartij "
+    "odbiorca kontrahent protiuc mottagare",
 )
 FREE_TEXT = _words(
     "memo text details? notes? comments? reason ref desc opis popis tytul motif name naam nom nombre nome address",
