@@ -118,7 +118,7 @@ def _unfit_roles(frame: pl.DataFrame, roles: Roles) -> list[str]:
 def _unfit_ledger(frame: pl.DataFrame, schema: Schema) -> list[str]:
     roles, problems = schema.roles, []
     if schema.shape == "ledger" and not (roles.time and frame[roles.time].dtype.is_temporal()):
-        problems.append("A ledger needs a column of dates. Name it with --time, or pass --as table.")
+        problems.append("A ledger needs a column of dates. Name it with --time.")
     if bool(roles.debit) != bool(roles.credit):
         problems.append("Give both --debit and --credit, or --amount alone.")
     if schema.shape == "ledger" and (roles.balance or roles.money_in) and not (roles.amount or roles.debit):
