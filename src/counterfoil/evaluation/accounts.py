@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
-from counterfoil.evaluation.columns import FIRST, OTHER, as_number, as_text, bins, categories, numbers
+from counterfoil.evaluation.columns import FIRST, as_number, as_text, bins, categories, numbers
 from counterfoil.evaluation.study import Sample, Study, remembered
 
 MOST_KINDS = 20
@@ -129,7 +129,6 @@ def profiles(sample: Sample) -> pl.DataFrame:
     for name, column in categories(sample).items():
         if name not in covered:
             others[f"share of the commonest {name}"] = column.cells == FIRST
-            others[f"share of rare {name}"] = column.cells == OTHER
     rows = history(sample).with_columns(
         pl.Series(f"other {place}", values, nan_to_null=True) for place, values in enumerate(others.values())
     )

@@ -6,6 +6,7 @@ invents its rare names is judged as a holdout is, whose rare names are new too.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import polars as pl
@@ -121,7 +122,8 @@ def rounded_edges(values: Array, owners: int) -> Array:
     # A rounding that goes up keeps a much-used value, such as zero, in the bin that ends at it.
     edges = np.ceil(np.round(marks / step, 6)) * step
     inner = np.isin(marks, cuts[1:-1]) & (edges < marks[-1])
-    return np.unique(edges[inner] if inner.any() else np.floor(marks[-1:] / step[-1] - 1e-6) * step[-1])
+    chosen = edges[inner] if inner.any() else np.floor(marks[-1:] / step[-1] - 1e-6) * step[-1]
+    return np.unique(np.append(chosen, 0) if marks[0] < 0 < marks[-1] else chosen)
 
 
 @remembered
@@ -131,7 +133,7 @@ def edges(study: Study, name: str) -> Array:
 
 def edge_labels(upper_edges: Array, spell: Callable[[float], str] = "{:,.10g}".format) -> list[str]:
     names = [spell(edge + 0.0) for edge in upper_edges.tolist()]
-    return [*(f"≤ {name}" for name in names), f"> {names[-1]}"] if names else ["(all)"]
+    return [f"≤ {names[0]}", *map(" to ".join, pairwise(names)), f"> {names[-1]}"] if names else ["(all)"]
 
 
 def cut(values: Array, upper_edges: Array) -> Binned:

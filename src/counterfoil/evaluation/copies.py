@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
+from counterfoil.evaluation.accounts import first_rows
 from counterfoil.evaluation.columns import NUMBERS, as_number, as_text, compared, is_public
 from counterfoil.evaluation.contrast import Measure, largest
 from counterfoil.evaluation.exposure import Hits, against_control, against_holdout, joined, occurrences
@@ -14,6 +15,7 @@ from counterfoil.evaluation.study import Sample, Study, remembered
 from counterfoil.prepare.rarity import FEWEST
 
 RUN = 4
+TELLING_ROWS = 4
 RARE_WORD = r"\p{L}{4,}"
 COUNTER_DIGITS = 3
 
@@ -37,11 +39,22 @@ def row_keys(sample: Sample) -> tuple[Array, Array]:
 
 @remembered
 def _run_keys(sample: Sample) -> tuple[Array, Array]:
+    """Each account's different runs of different amounts. A fee that comes again and again is no one's secret."""
     assert sample.ledger
-    amount, owner = pl.Series(sample.ledger.amount / 10.0**sample.ledger.form.decimals), sample.owner
-    runs = pl.DataFrame({str(back): amount.shift(back) for back in range(RUN)}).hash_rows().to_numpy()
-    whole = (pl.Series(owner).shift(RUN - 1) == pl.Series(owner)).fill_null(False).to_numpy()
-    return runs[whole], owner[whole]
+    amount, owner = sample.ledger.amount / 10.0**sample.ledger.form.decimals, sample.owner
+    last = np.arange(RUN - 1, len(amount))
+    last = last[owner[last] == owner[last - RUN + 1]]
+    runs = np.stack([amount[last - back] for back in range(RUN)])
+    varied = np.diff(np.sort(runs, axis=0), axis=0).all(axis=0)
+    found = pl.DataFrame({"key": pl.DataFrame(list(runs)).hash_rows(), "owner": owner[last]}).filter(varied).unique()
+    return found["key"].to_numpy(), found["owner"].to_numpy()
+
+
+@remembered
+def _account_keys(sample: Sample) -> tuple[Array, Array]:
+    starts = first_rows(sample)
+    long = np.flatnonzero(np.diff(starts, append=len(sample)) >= TELLING_ROWS)
+    return np.add.reduceat(row_keys(sample)[0], starts)[long], long
 
 
 @remembered
@@ -58,16 +71,25 @@ def _repeats(sample: Sample, keys_of: Keys) -> Hits:
     return Hits(occurrences(keys, _real_keys(sample.study, keys_of)) == 1 + (sample is sample.real), owners)
 
 
-def _copied(twin: Sample, keys_of: Keys) -> Score:
-    return against_control(_repeats(twin, keys_of), joined([_repeats(side, keys_of) for side in twin.study.reals]))
+def _copied(twin: Sample, keys_of: Keys, beyond_doubt: float = np.inf) -> Score:
+    """Where real people never repeat each other, `beyond_doubt` copies need no test, which a small file would pass."""
+    found, control = _repeats(twin, keys_of), joined([_repeats(side, keys_of) for side in twin.study.reals])
+    score = against_control(found, control)
+    if found.hit.sum() >= beyond_doubt and not control.hit.any():
+        score.p_value = 0.0
+    return score
 
 
 def exact_copies(twin: Sample) -> Score:
-    return _copied(twin, row_keys)
+    return _copied(twin, row_keys, TELLING_ROWS)
+
+
+def copied_accounts(twin: Sample) -> Score | None:
+    return _copied(twin, _account_keys, 1) if twin.ledger and len(_account_keys(twin.real)[0]) else None
 
 
 def copied_runs(twin: Sample) -> Score | None:
-    return _copied(twin, _run_keys) if twin.real.ledger and twin.real.ledger.amount.any() else None
+    return _copied(twin, _run_keys) if twin.ledger and len(_run_keys(twin.real)[0]) else None
 
 
 def holdout_overlap(holdout: Sample) -> Score:

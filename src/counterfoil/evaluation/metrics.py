@@ -29,6 +29,7 @@ class Metric:
     percent: bool = False
     also_for: tuple[Purpose, ...] = ()
     optional: bool = False  # whether a verdict can pass when this could not be measured
+    excuses_chance: bool = True  # whether a gap over the limit passes if chance can explain it
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,11 @@ BEHAVIOUR = {
 }
 UTILITY = {
     "utility": Metric(
-        utility.skill_kept(utility.label), "Skill kept", "Gain over guessing, as a share of real data's. Best: 1.", 0.2
+        utility.skill_kept(utility.label),
+        "Skill kept",
+        "Gain over guessing, as a share of real data's. Best: 1.",
+        0.2,
+        excuses_chance=False,
     ),
     "trained_on_twin": Metric(
         utility.trained_on(utility.label, with_real=False),
@@ -128,11 +133,19 @@ UTILITY = {
     "trained_on_both": Metric(
         utility.trained_on(utility.label, with_real=True), "Trained on both", "The twin added to the real data."
     ),
+    "label_signal": Metric(
+        utility.label_signal,
+        "Label signal kept",
+        "A real model's skill on the twin, against on real rows. Best: 1.",
+        0.5,
+        optional=True,
+    ),
     "kind_utility": Metric(
         utility.skill_kept(utility.kind),
         "Skill kept: kind",
         "A transaction's kind from its text and other columns.",
         0.2,
+        excuses_chance=False,
     ),
     "kind_trained_on_twin": Metric(
         utility.trained_on(utility.kind, with_real=False),
@@ -153,7 +166,10 @@ PRIVACY = {
     "near_copies": _share(
         closeness.near_copies, "Near copies", "Four times nearer to one real person than to the next.", 0.01
     ),
-    "copied_runs": _share(copies.copied_runs, "Copied runs", "Four amounts in a row that one real account has.", 0.005),
+    "copied_accounts": _share(copies.copied_accounts, "Copied accounts", "Histories equal to a real one.", 0),
+    "copied_runs": _share(
+        copies.copied_runs, "Copied runs", "Four different amounts in a row, as in one real account.", 0.005
+    ),
     "nearest_share": Metric(
         closeness.nearest_share,
         "Nearest-record share",
@@ -231,7 +247,10 @@ SECTIONS = {
         BEHAVIOUR,
     ),
     "utility": Section(
-        "Utility", "training", "How well models learn from the twin. All are tested on the holdout.", UTILITY
+        "Utility",
+        "training",
+        "How well models learn from the twin. Each model trained on it is tested on the holdout.",
+        UTILITY,
     ),
     "privacy": Section(
         "Privacy",

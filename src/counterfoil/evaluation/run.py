@@ -105,7 +105,9 @@ def judged(
             "sharing": judge("sharing", own, policy, faults, doubts),
         }
         if unjudged:
-            verdicts["sharing"].reasons.append(f"Ignored, so not checked: {listed(unjudged)}. Remove before sharing.")
+            verdicts["sharing"].reasons.insert(
+                0, f"Ignored, so not checked: {listed(unjudged)}. Remove before sharing."
+            )
         by_section = {key: {k: own[k] for k in section.metrics if k in own} for key, section in SECTIONS.items()}
         results.append(
             TwinResult(

@@ -30,6 +30,10 @@ class Examples:
     weights: Array
     fold: Array
 
+    def __getitem__(self, rows: Array) -> "Examples":
+        words = None if self.words is None else self.words[rows]
+        return Examples(self.matrix[rows], words, self.answers[rows], self.weights[rows], self.fold[rows])
+
     def __add__(self, other: "Examples") -> "Examples":
         words = None if self.words is None else vstack([self.words, other.words])
         answers, weights, fold = (

@@ -1,7 +1,9 @@
 """Is a model trained on the twin as good as one trained on real data? Every model is tested on the holdout."""
 
 from collections.abc import Callable
+from functools import reduce
 from itertools import combinations
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ from counterfoil.stats.intervals import Estimate
 TREE_ROWS = 100_000  # training rows, times the trees that one round grows
 FEWEST_ROWS = 10_000
 TEST_ROWS = 50_000
-RANKING_SHARE = 5  # the models that are only ranked learn from a fifth as many rows
+SMALLER = 5  # models other than the main one learn from a fifth as many rows
 LEARNABLE = 0.05  # the p-value that real data must reach against guessing
 
 MAIN_MODEL: dict[str, Any] = {"rounds": 50, "max_depth": 5, "learning_rate": 0.2, "reg_lambda": 5}
@@ -78,10 +80,17 @@ def _quality(sample: Sample, name: str, with_real: bool) -> Array:
     return under_views(_tested(sample.study, name, train, MAIN_MODEL), fold)
 
 
-def _guessing(study: Study, name: str) -> Array:
-    task, test = _task(study, name), _test(study, name)
+def _guessing(task: Task, test: Examples) -> Array:
     constant = test.answers.mean() if task.kind == "numeric" else 0
     return under_views(task.scorer(np.full(len(test.answers), constant), test), test.fold)
+
+
+def _lost(own: Array, real: Array, name: str) -> Array:
+    """The share of real data's gain over guessing that the twin lacks, under each of the `VIEWS`."""
+    if chance_above_zero(real[0], real[1:]) > LEARNABLE:
+        raise Unmeasured(f"even real data does not predict {name!r} better than guessing")
+    # Dividing by the one full-data figure keeps the test of the difference exact.
+    return (real - own) / real[0]
 
 
 def _bounded(study: Study, name: str, views: Array) -> Estimate:
@@ -112,21 +121,44 @@ def skill_kept(target: Target) -> Measure:
             _any_target(twin.study)
         if not (name := target(twin.study)):
             return None
-        guess = _guessing(twin.study, name)
+        guess = _guessing(_task(twin.study, name), _test(twin.study, name))
         own, real = (_quality(side, name, False) - guess for side in (twin, twin.real))
-        if chance_above_zero(real[0], real[1:]) > LEARNABLE:
-            raise Unmeasured(f"even real data does not predict {name!r} in the holdout better than guessing")
-        # Dividing by the one full-data figure keeps the test of the difference exact.
-        lost = (real - own) / real[0]
+        lost = _lost(own, real, name)
         return gap_score(estimate(1 - lost), lost, holdout=estimate(real / real[0]), note=f"predicting {name!r}")
 
     return measure
 
 
+def label_signal(twin: Sample) -> Score | None:
+    """Does the twin's label follow from its other columns as the real one does?
+
+    Models learn from half of the real folds and are tested on the other half of each file. That needs no holdout,
+    so it also sees a lost label when the holdout is too small to tell.
+    """
+    if not (name := label(twin.study)):
+        return None
+    task, sides = _task(twin.study, name), [twin, *twin.study.reals]
+    tests = [_training(side, name, SMALLER) for side in sides]
+    every, real = reduce(add, tests), tests[1]
+    predictions = np.zeros(len(every.answers))
+    for half in (True, False):
+        train, rows = real[(real.fold < FOLDS // 2) == half], (every.fold < FOLDS // 2) != half
+        if not len(train.answers) or not rows.any():
+            raise Unmeasured("too few rows have a label")
+        predictions[rows] = task.predict(train, every[rows], **RANKED_MODELS["boosted trees"])
+    parts = np.split(predictions, np.cumsum([len(test.answers) for test in tests[:-1]]))
+    own, usual, *held = (
+        under_views(task.scorer(part, test), test.fold) - _guessing(task, test)
+        for part, test in zip(parts, tests, strict=True)
+    )
+    lost = _lost(own, usual, name)
+    return gap_score(estimate(1 - lost), lost, holdout=estimate(held[0] / usual[0]) if held else None)
+
+
 @remembered
 def _ranked(sample: Sample, name: str) -> Array:
     """Each model's metric under each of the `VIEWS` of the holdout, then on its even and on its odd folds."""
-    fold, train = _test(sample.study, name).fold, _training(sample, name, RANKING_SHARE)
+    fold, train = _test(sample.study, name).fold, _training(sample, name, SMALLER)
     odd = np.arange(FOLDS) % 2
     views = np.vstack([VIEWS, VIEWS * odd, VIEWS * (1 - odd)])
     scorers = [_tested(sample.study, name, train, model) for model in RANKED_MODELS.values()]

@@ -23,15 +23,15 @@ def judge(
     ]
     checks = [_check(key, scores[key], policy.limits[key], policy.false_alarm_rate / len(keys)) for key in keys]
     failed = [*faults, *(check.reason for check in checks if check.status == "fail")]
-    unmeasured = [check.score for check in checks if check.status == "not measured"]
     if failed:
         return Verdict(status="fail", reasons=failed, checks=checks)
-    gaps = _by_cause(unmeasured, scores)
-    if doubts or any(not METRICS[key].optional for key in unmeasured):
-        return Verdict(status="not measured", reasons=[*doubts, *gaps], checks=checks)
-    remarks = [check.reason for check in checks if (scores[check.score].gap or 0) > check.limit > 0]
-    passed = f"None of {len(checks) - len(unmeasured)} checks shows a gap to real data beyond its limit."
-    return Verdict(status="pass", reasons=[passed, *remarks, *gaps], checks=checks)
+    skipped = [check.score for check in checks if scores[check.score].twin is None]
+    remarks = [check.reason for check in checks if (scores[check.score].gap or 0) > check.limit]
+    remarks += _by_cause(skipped, scores)
+    if doubts or any(check.status != "pass" and not METRICS[check.score].optional for check in checks):
+        return Verdict(status="not measured", reasons=[*doubts, *remarks], checks=checks)
+    passed = f"None of {len(checks) - len(skipped)} checks shows a gap to real data beyond its limit and chance."
+    return Verdict(status="pass", reasons=[passed, *remarks], checks=checks)
 
 
 def _check(key: str, score: Score, limit: float, level: float) -> Check:
@@ -45,6 +45,7 @@ def _check(key: str, score: Score, limit: float, level: float) -> Check:
     elif score.p_value <= level:
         status, reason = "fail", f"{found}, a gap of {gap} to real data; the limit is {most}."
     else:
+        status = "pass" if METRICS[key].excuses_chance else "not measured"
         reason = f"{found}, a gap of {gap} that chance can explain; the limit is {most}."
     return Check(score=key, status=status, limit=limit, reason=reason)
 

@@ -46,8 +46,8 @@ def _twin_cell(key: str, score: Score, twin: TwinResult, limits: dict[str, float
     statuses = [check.status for verdict in twin.verdicts.values() for check in verdict.checks if check.score == key]
     status = min(statuses, default=None)  # "fail" sorts first
     remarks = [score.note] if score.note else []
-    if score.gap is not None and score.gap > limits.get(key, float("inf")) > 0:
-        remarks.append(f"gap {spell(score.gap, score.percent)}" + (", within chance" if status == "pass" else ""))
+    if score.gap is not None and score.gap > limits.get(key, float("inf")):
+        remarks.append(f"gap {spell(score.gap, score.percent)}" + ("" if status == "fail" else ", within chance"))
     return cell(score.twin, score.percent, status, *remarks)
 
 

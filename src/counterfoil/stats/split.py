@@ -29,5 +29,6 @@ def hold_out(
         unit = "accounts" if schema.shape == "ledger" or schema.roles.account else "rows"
         raise CounterfoilError(f"Holding data out needs at least 2 {unit}; there is {count}.")
     held_count = min(max(round(share * count), 1), count - 1)
-    held = np.random.default_rng(seed).permutation(count)[owner] < held_count
+    # A stream of its own: rows that were shuffled with the same seed would otherwise be split by their old order.
+    held = np.random.default_rng(seed).spawn(1)[0].permutation(count)[owner] < held_count
     return frame.filter(~held), frame.filter(held)
