@@ -80,12 +80,12 @@ def test_a_stray_real_row_is_never_a_sample(small):
 
 
 def test_a_ledger_with_dates_as_text(make):
-    bench = make.ledger(30, 20)
+    bench = make.ledger(20, 20)
     private = (col("account_id").rank("dense") <= 4) & (col("channel") == "card")
     real = bench.real.with_columns(channel=pl.when(private).then(pl.lit("clinic")).otherwise("channel"))
     as_text = bench.fresh.with_columns(col("timestamp").dt.to_string("%Y-%m-%d %H:%M:%S"))
     told = [SimpleNamespace(name="reference", action="rare values invented", kept=3, invented=40)]
-    found = cf.evaluate(real, [bench.fresh, as_text], holdout=bench.holdout, treatment=told, **bench.roles)
+    found = cf.evaluate(real, [bench.fresh, as_text], holdout=bench.holdout, treatment=told, kind=["channel"])
     first, second = found.results.twins
     assert first.scores == second.scores
     assert len(first.samples) == 3
@@ -103,6 +103,10 @@ def test_a_twin_of_few_accounts_cannot_be_shared(ledger, ignore):
     assert found.twins[0].verdicts["sharing"].status == "fail"
     assert "fewer than 5 accounts" in found.twins[0].verdicts["sharing"].reasons[0]
     assert not found.charts
+
+
+def test_a_twin_too_small_to_attack_is_not_cleared(small):
+    assert cf.evaluate(small.real, small.fresh[:4], holdout=small.holdout).verdicts["twin"]["sharing"] == "fail"
 
 
 def test_without_a_holdout_a_copy_fails_and_nothing_else_passes_for_sharing(small):

@@ -46,6 +46,13 @@ def test_ledger_privacy(make, real, holdout, seed):
     assert "exact_copies" in bench.failed("sharing", pl.concat([bench.fresh, rows], how="vertical_relaxed"), PRIVACY)
 
 
+def test_a_few_copies_in_a_large_twin_fail(make):
+    bench = make.table(10_000, 2500)
+    twin = pl.concat([bench.fresh, bench.real[:25]])
+    assert bench.scores(twin, ["exact_copies"])["exact_copies"].gap < Policy().limits["exact_copies"]
+    assert bench.failed("sharing", twin, ["exact_copies"])
+
+
 def test_copied_victims_are_seen_although_they_are_few(table):
     victims = noised(table.real.filter(fraud=1), ["income", "debt", "score"], 0)
     twin = pl.concat([table.fresh.filter(fraud=0), victims])

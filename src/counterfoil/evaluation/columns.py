@@ -20,6 +20,7 @@ BLANK, OTHER, FIRST = 0, 1, 2  # category codes; common values follow from FIRST
 MOST_BINS = 10
 TIMES = ("date", "timestamp")
 NUMBERS = ("integer", "money", "float", *TIMES)
+LARGEST = 1e30  # its square, and the number itself in single precision, are finite
 MILLISECONDS_A_DAY = 86_400_000
 
 
@@ -63,7 +64,7 @@ def as_number(values: pl.Series) -> Array:
     if values.dtype.is_temporal():
         values = values.dt.epoch("ms") / MILLISECONDS_A_DAY
     array = values.cast(pl.Float64).to_numpy()
-    return np.where(np.isinf(array), np.nan, array) if np.isinf(array).any() else array
+    return np.where(np.isinf(array), np.nan, array.clip(-LARGEST, LARGEST)) if (abs(array) > LARGEST).any() else array
 
 
 def as_text(values: pl.Series) -> pl.Series:

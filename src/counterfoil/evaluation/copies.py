@@ -15,7 +15,7 @@ from counterfoil.evaluation.study import Sample, Study, remembered
 from counterfoil.prepare.rarity import FEWEST
 
 RUN = 4
-TELLING_ROWS = 4
+TELLING_ROWS, TELLING_SHARE = 4, 0.01
 RARE_WORD = r"\p{L}{4,}"
 COUNTER_DIGITS = 3
 
@@ -81,7 +81,7 @@ def _copied(twin: Sample, keys_of: Keys, beyond_doubt: float = np.inf) -> Score:
 
 
 def exact_copies(twin: Sample) -> Score:
-    return _copied(twin, row_keys, TELLING_ROWS)
+    return _copied(twin, row_keys, max(TELLING_ROWS, TELLING_SHARE * len(twin)))
 
 
 def copied_accounts(twin: Sample) -> Score | None:

@@ -13,7 +13,6 @@ from counterfoil.evaluation.study import Sample
 # Models are trained side by side, one thread each, which gives the same trees on any machine.
 SETTINGS = {"tree_method": "hist", "max_depth": 6, "learning_rate": 0.25, "nthread": 1, "verbosity": 0}
 ROUND_SIZES = (0.1, 1, 10, 100, 1000)
-LARGEST = 1e30
 
 Features = dict[str, Array]
 
@@ -38,7 +37,7 @@ def features(sample: Sample, rows: Array, *, with_past: bool = True) -> Features
 
 
 def as_matrix(found: Features) -> Array:
-    return np.column_stack([values.clip(-LARGEST, LARGEST).astype(np.float32) for values in found.values()])
+    return np.column_stack([values.astype(np.float32) for values in found.values()])
 
 
 def boost(matrix: Array, answers: Array, weights: Array | None, rounds: int, **settings: Any) -> xgb.Booster:

@@ -29,6 +29,7 @@ class Metric:
     percent: bool = False
     also_for: tuple[Purpose, ...] = ()
     optional: bool = False  # whether a verdict can pass when this could not be measured
+    verbatim: bool = False  # whether the default limit tightens where real people seldom match each other
     excuses_chance: bool = True  # whether a gap over the limit passes if chance can explain it
 
 
@@ -42,6 +43,10 @@ class Section:
 
 def _share(measure: Measure, title: str, meaning: str, limit: float | None = None, optional: bool = False) -> Metric:
     return Metric(measure, title, meaning, limit, percent=True, optional=optional)
+
+
+def _verbatim(measure: Measure, title: str, meaning: str, limit: float) -> Metric:
+    return Metric(measure, title, meaning, limit, percent=True, verbatim=True)
 
 
 VALIDITY = {
@@ -160,14 +165,14 @@ UTILITY = {
     ),
 }
 PRIVACY = {
-    "exact_copies": _share(
+    "exact_copies": _verbatim(
         copies.exact_copies, "Exact copies", "Rows equal to one person's, identifiers aside.", 0.005
     ),
     "near_copies": _share(
         closeness.near_copies, "Near copies", "Four times nearer to one real person than to the next.", 0.01
     ),
     "copied_accounts": _share(copies.copied_accounts, "Copied accounts", "Histories equal to a real one.", 0),
-    "copied_runs": _share(
+    "copied_runs": _verbatim(
         copies.copied_runs, "Copied runs", "Four different amounts in a row, as in one real account.", 0.005
     ),
     "nearest_share": Metric(
@@ -198,13 +203,13 @@ PRIVACY = {
     "known_payments": _share(
         attacks.known_payments, "Known payments", "Three of them pick out one twin account.", 0.05
     ),
-    "leaked_texts": _share(
+    "leaked_texts": _verbatim(
         copies.leaked_texts, "Leaked rare texts", "Values of under 5 people that are in the twin.", 0.01
     ),
-    "leaked_words": _share(
+    "leaked_words": _verbatim(
         copies.leaked_words, "Leaked rare words", "The same for single words, such as surnames.", 0.01
     ),
-    "leaked_identifiers": _share(
+    "leaked_identifiers": _verbatim(
         copies.leaked_identifiers, "Leaked identifiers", "The same for card numbers and the like.", 0.01
     ),
     "outlier_membership": Metric(

@@ -99,10 +99,13 @@ def judged(
         faults.append(f"The real data has fewer than {FEWEST} {study.unit}, so any twin shows those people's habits.")
     results = []
     for (name, (sample, file, unjudged)), own in zip(twins.items(), scores, strict=True):
+        too_few = (
+            [f"The twin has fewer than {FEWEST} {study.unit}, too few to clear."] if sample.owners < FEWEST else []
+        )
         verdicts: dict[Purpose, Verdict] = {
             "testing": judge("testing", own, policy),
             "training": judge("training", own, policy),
-            "sharing": judge("sharing", own, policy, faults, doubts),
+            "sharing": judge("sharing", own, policy, faults or too_few, doubts),
         }
         if unjudged:
             verdicts["sharing"].reasons.insert(

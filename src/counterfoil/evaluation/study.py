@@ -52,7 +52,7 @@ class Sample:
     def __init__(self, study: Study, frame: pl.DataFrame, part: str) -> None:
         self.study, self.schema, self.written, self.part = study, study.schema, frame, part
         self.memory: dict[Any, Any] = {}
-        self.ledger = to_ledger(frame, self.schema) if study.is_ledger else None
+        self.ledger = to_ledger(frame, self.schema, quiet=part != "real") if study.is_ledger else None
         self.frame = frame if self.ledger is None else self.ledger.rows
         self.owner = owners(frame, self.schema) if self.ledger is None else self.ledger.account.astype(np.int64)
         self.owners = int(self.owner.max()) + 1

@@ -10,6 +10,8 @@ from counterfoil.evaluation.metrics import METRICS, SECTIONS
 from counterfoil.evaluation.policy import Policy
 from counterfoil.evaluation.results import Check, Purpose, Score, Status, Verdict, spell
 
+TIMES_CHANCE = 3
+
 
 def judge(
     purpose: Purpose, scores: dict[str, Score], policy: Policy, faults: Sequence[str] = (), doubts: Sequence[str] = ()
@@ -21,7 +23,9 @@ def judge(
         for key, metric in section.metrics.items()
         if key in scores and key in policy.limits and purpose in (section.purpose, *metric.also_for)
     ]
-    checks = [_check(key, scores[key], policy.limits[key], policy.false_alarm_rate / len(keys)) for key in keys]
+    checks = [
+        _check(key, scores[key], _limit(key, scores[key], policy), policy.false_alarm_rate / len(keys)) for key in keys
+    ]
     failed = [*faults, *(check.reason for check in checks if check.status == "fail")]
     if failed:
         return Verdict(status="fail", reasons=failed, checks=checks)
@@ -32,6 +36,14 @@ def judge(
         return Verdict(status="not measured", reasons=[*doubts, *remarks], checks=checks)
     passed = f"None of {len(checks) - len(skipped)} checks shows a gap to real data beyond its limit and chance."
     return Verdict(status="pass", reasons=[passed, *remarks], checks=checks)
+
+
+def _limit(key: str, score: Score, policy: Policy) -> float:
+    """A small share of a large file is still many people, so copying may not be many times what chance gives."""
+    metric, control = METRICS[key], score.holdout or score.real
+    if metric.verbatim and control and policy.limits[key] == metric.limit:
+        return min(policy.limits[key], TIMES_CHANCE * control.high)
+    return policy.limits[key]
 
 
 def _check(key: str, score: Score, limit: float, level: float) -> Check:

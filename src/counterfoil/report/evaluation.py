@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from counterfoil.evaluation.metrics import SECTIONS
-from counterfoil.evaluation.results import PURPOSES, Chart, Evaluation, Score, Status, TwinResult, spell
+from counterfoil.evaluation.results import PURPOSES, Chart, Check, Evaluation, Score, Status, TwinResult, spell
 from counterfoil.report.page import NOT_MEASURED, render
 from counterfoil.stats.intervals import Estimate
 
@@ -42,28 +42,32 @@ def cell(found: Estimate | None, percent: bool = False, status: Status | None = 
     return Cell(value, f"{low} to {high}", status, remarks)
 
 
-def _twin_cell(key: str, score: Score, twin: TwinResult, limits: dict[str, float]) -> Cell:
-    statuses = [check.status for verdict in twin.verdicts.values() for check in verdict.checks if check.score == key]
-    status = min(statuses, default=None)  # "fail" sorts first
+def _checks(twin: TwinResult, key: str) -> list[Check]:
+    return [check for verdict in twin.verdicts.values() for check in verdict.checks if check.score == key]
+
+
+def _twin_cell(key: str, score: Score, twin: TwinResult) -> Cell:
+    check = min(_checks(twin, key), key=lambda check: check.status != "fail", default=None)
     remarks = [score.note] if score.note else []
-    if score.gap is not None and score.gap > limits.get(key, float("inf")):
-        remarks.append(f"gap {spell(score.gap, score.percent)}" + ("" if status == "fail" else ", within chance"))
-    return cell(score.twin, score.percent, status, *remarks)
+    if check and score.gap is not None and score.gap > check.limit:
+        remarks.append(f"gap {spell(score.gap, score.percent)}" + ("" if check.status == "fail" else ", within chance"))
+    return cell(score.twin, score.percent, check.status if check else None, *remarks)
 
 
 def rows(results: Evaluation, section: str) -> list[Row]:
-    limits, found = results.policy["limits"], []
+    found = []
     for key, first in results.twins[0].scores[section].items():
         scores = [twin.scores[section].get(key, Score()) for twin in results.twins]
         usual = next((score for score in scores if score.twin), first)
         remarks = [f"real data: {spell(usual.real.value, usual.percent)}"] if usual.real else []
+        limits = (spell(check.limit, first.percent) for twin in results.twins for check in _checks(twin, key))
         found.append(
             Row(
                 title=first.title,
                 meaning=first.meaning,
-                twins=[_twin_cell(key, *pair, limits) for pair in zip(scores, results.twins, strict=True)],
+                twins=[_twin_cell(key, *pair) for pair in zip(scores, results.twins, strict=True)],
                 holdout=cell(usual.holdout, usual.percent, None, *remarks),
-                limit=spell(limits[key], first.percent) if key in limits else "",
+                limit=", ".join(dict.fromkeys(limits)),
             )
         )
     return found
