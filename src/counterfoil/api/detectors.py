@@ -24,7 +24,7 @@ from counterfoil.files.layout import Layout, unique_names
 from counterfoil.files.options import Options, Reading
 from counterfoil.files.source import Source, load, load_like, restore
 from counterfoil.files.write import write
-from counterfoil.fraud.detector import ALERT, REASONS, SCORE, Detector
+from counterfoil.fraud.detector import ALERT, REASONS, SCORE, Detector, Form
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.training import check_methods, train
 from counterfoil.history.features import FRAUD, GENUINE
@@ -34,7 +34,7 @@ from counterfoil.schema.roles import positive_class
 
 DEFAULT = Settings()
 TARGET = "target"
-ROLE_NAMES = [name for name in Options.__annotations__ if name not in Reading.__annotations__]
+ROLE_NAMES = [*Roles.model_fields, "shape", "schema"]
 
 
 def has_named_columns(data: Any) -> bool:
@@ -64,7 +64,7 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
     account, time, amount, ... schema
         Roles, as for `read`. Those left out are inferred.
     reading : dict
-        Reading options for files, as for `read`.
+        Any other options of `read`, such as a file's separator.
 
     Attributes
     ----------
@@ -104,9 +104,9 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         keep: Sequence[str] | None = None,
         shape: str | None = None,
         schema: Schema | Path | str | None = None,
-        reading: Reading | None = None,
+        reading: Options | None = None,
     ) -> None:
-        vars(self).update({name: value for name, value in locals().items() if name not in ("self", "__class__")})
+        self.__dict__.update({name: value for name, value in locals().items() if name not in ("self", "__class__")})
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """`X` is an array, a frame or a path. Without `y`, the label is a column of `X`. A blank label is unknown."""
@@ -117,15 +117,13 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         source = self._table(X, y) if named else self._array(X, y)
         self.detector_, card = train(source.frame, source.schema, settings, bare=not named)
         self.card_ = ModelCard(card, source.path)
-        self._bare, self._path = not named, source.path
+        self._bare, self._path, self._layout = not named, source.path, source.layout
         inputs, label = self.detector_.inputs, str(source.schema.roles.label)
         self._past = source.frame if inputs.history else None
         marks = source.frame.with_columns(labels(source.frame, source.schema.roles).alias(label))[label]
-        examples = source.frame[[marks.index_of(side) or 0 for side in (GENUINE, FRAUD)]].select(label)
-        if y is None:
-            self._set_classes(np.asarray(restore(examples, source.layout)).ravel())
-        else:
-            self._set_classes(np.asarray(y).ravel()[[marks.index_of(side) for side in (GENUINE, FRAUD)]])
+        rows = [marks.index_of(side) or 0 for side in (GENUINE, FRAUD)]
+        own = restore(source.frame[rows].select(label), source.layout) if y is None else np.asarray(y).ravel()[rows]
+        self._set_classes(np.asarray(own).ravel())
         return self
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Array:
@@ -168,7 +166,7 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
     def save(self, path: str | Path) -> None:
         check_output(Path(path), [self._path])
         genuine, fraud = self._classes.tolist()
-        self._fitted.save(Path(path), (genuine, fraud))
+        self._fitted.save(Path(path), Form(layout=self._layout, classes=(genuine, fraud)))
 
     @property
     def _fitted(self) -> Detector:
@@ -208,7 +206,8 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         text = positive_class(target) if positive is None else _target(known[known == positive]).cast(pl.String)[0]
         columns = [*(Column(name=name, type="float") for name in frame.columns), Column(name=TARGET, type="category")]
         schema = Schema(shape="table", columns=columns, roles=Roles(label=TARGET, positive=text))
-        return Source(frame.with_columns(target.alias(TARGET)), schema, Layout())
+        frame = frame.with_columns(target.alias(TARGET))
+        return Source(frame, schema, from_frame(frame)[1])
 
     def _numbers(self, X: Any, *, reset: bool) -> pl.DataFrame:
         numbers = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
@@ -223,8 +222,11 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         roles = inputs.data.roles
         useful = {*needed, roles.label, roles.account, *(inputs.history.keys if inputs.history else ())}
         schema = inputs.data.model_copy(update={"columns": [own for own in inputs.data.columns if own.name in useful]})
-        optional, reading = [name for name in schema.names if name not in needed], self.get_params()["reading"] or {}
-        source = load_like(data, schema, optional=optional, keep_extra=True, **reading)
+        optional, given = [name for name in schema.names if name not in needed], self.get_params()["reading"] or {}
+        reading = {name: value for name, value in given.items() if name in Reading.__annotations__}
+        # No rows, but the time zones and spellings of training, which settle what a few new rows leave open.
+        empty = pl.DataFrame(schema={name: pl.Datetime("us", inputs.zones.get(name)) for name in schema.names})
+        source = load_like(data, Source(empty, schema, self._layout), optional=optional, keep_extra=True, **reading)
         source.frame = inputs.conformed(source.frame)
         return source
 
@@ -268,12 +270,12 @@ def _target(y: Any) -> pl.Series:
 
 
 def load_detector(path: str | Path) -> FraudDetector:
-    detector, classes = Detector.load(Path(path))
+    detector, form = Detector.load(Path(path))
     roles: Mapping[str, Any] = {name: value or None for name, value in detector.inputs.data.roles.model_dump().items()}
     model = FraudDetector(**detector.settings.as_keywords(), **roles)
-    model.detector_, model._past, model._path = detector, None, None
+    model.detector_, model._past, model._path, model._layout = detector, None, None, form.layout
     model._bare = detector.inputs.data.names == [*map(str, range(len(detector.inputs.columns))), TARGET]
     if model._bare:
         model.n_features_in_ = len(detector.inputs.columns)
-    model._set_classes(np.array(classes))
+    model._set_classes(np.array(form.classes))
     return model

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from counterfoil.cli.display import console
-from counterfoil.cli.options import DATA_OPTIONS, with_data_options
+from counterfoil.cli.options import with_data_options
 from counterfoil.errors import CounterfoilError
 
 if TYPE_CHECKING:
@@ -129,26 +129,26 @@ def train(
 
 
 @fraud.command()
+@with_data_options
 def score(
     model: Annotated[Path, typer.Argument(help="A model file from `fraud train`.")],
     data: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to score. They need no label.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The extension picks the format.")],
+    options: "Options",
     history: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Earlier rows, with the labels known so far. FILE itself if it holds them."),
     ] = None,
-    date_order: DATA_OPTIONS["date_order"] = None,  # type: ignore[valid-type]  # noqa: F821
-    decimal: DATA_OPTIONS["decimal"] = None,  # type: ignore[valid-type]  # noqa: F821
-    separator: DATA_OPTIONS["separator"] = None,  # type: ignore[valid-type]  # noqa: F821
-    encoding: DATA_OPTIONS["encoding"] = None,  # type: ignore[valid-type]  # noqa: F821
-    header: DATA_OPTIONS["header"] = None,  # type: ignore[valid-type]  # noqa: F821
 ) -> None:
     """Add fraud_score, fraud_alert and fraud_reasons to each row, in the order of the input."""
     _check_outputs([output], [model, data, history])
-    from counterfoil.api.detectors import load_detector
+    from counterfoil.api.detectors import ROLE_NAMES, load_detector
 
-    reading = dict(date_order=date_order, decimal=decimal, separator=separator, encoding=encoding, header=header)  # noqa: C408
-    detector = load_detector(model).set_params(reading=reading)
+    detector = load_detector(model)
+    own = detector.get_params()
+    if changed := [name for name, value in options.items() if name in ROLE_NAMES and value != own[name]]:
+        raise CounterfoilError(f"Roles are set when a detector is trained. Leave out: {', '.join(changed)}.")
+    detector.set_params(reading=options)
     verdicts = detector.write_scores(data, output, history=history)
     console.print(f"{verdicts['fraud_alert'].sum():,} alerts on {len(verdicts):,} rows. {detector.detector_.rule}")
     console.print(f"Wrote {output}")

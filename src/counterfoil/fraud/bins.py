@@ -109,7 +109,7 @@ def _common(values: pl.Series, units: Array, fewest: int) -> list[str]:
 
 
 def _by_risk(values: pl.Series, categories: list[str], fraud: Array) -> Bins:
-    """Order the categories by fraud rate, so that one cut of a tree parts the risky ones from the safe."""
+    """Order the categories by fraud rate, so that the distance between two codes means something."""
     size = len(categories) + 1
     codes = Bins(name=values.name, categories=categories, other=size - 1).codes(values)
     frauds, rows = np.bincount(codes, fraud, size)[:size], np.bincount(codes, minlength=size)[:size]

@@ -16,7 +16,7 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import encoders
 from counterfoil.fraud.bins import BLANK
-from counterfoil.store.record import Record, Stored
+from counterfoil.parallel import in_order
 
 XGBOOST = {
     "objective": "binary:logistic",
@@ -28,11 +28,14 @@ XGBOOST = {
     "subsample": 0.8,
     "colsample_bytree": 0.7,
 }
+ONE_THREAD = {"nthread": 1}  # when scoring: batches are spread over the cores in blocks, and one row needs none
 FIRST_ROUNDS, MORE_ROUNDS, MOST_ROUNDS = 200, 50, 1000
+FRAUDS_TO_STOP_EARLY, EARLY_ROUNDS = 500, 100
 LEAST_GAIN = 0.005  # of the validation loss, for more rounds to be worth their time
 LEAF_ROWS = 20
 SUREST = 1e-7
 ROWS_AT_ONCE = 20_000
+CELLS_FOR_THREADS = 1_000_000
 MOST_DENSE_CELLS = 200_000_000
 
 # Each takes a seed. XGBoost is apart: it reads the codes as they are and has a file format of its own.
@@ -46,7 +49,7 @@ CLASSIFIERS: dict[str, Callable[[int], Any]] = {
         l2_regularization=10, max_leaf_nodes=15, early_stopping=False, random_state=seed
     ),
     "random-forest": lambda seed: ensemble.RandomForestClassifier(
-        50, max_depth=12, min_samples_leaf=LEAF_ROWS // 2, n_jobs=-1, random_state=seed
+        50, max_depth=12, min_samples_leaf=LEAF_ROWS // 2, random_state=seed
     ),
     "adaboost": lambda seed: ensemble.AdaBoostClassifier(random_state=seed),
     "mlp": lambda seed: neural_network.MLPClassifier((32,), max_iter=30, random_state=seed),
@@ -60,10 +63,6 @@ ENCODERS: dict[str, Callable[[list[int]], Any]] = {
     "integer": encoders.IntegerEncoder,
     "linear": lambda categorical: encoders.OneHotEncoder(categorical, keep_numbers=True),
 }
-# All that a model file may build, beyond the types that skops itself trusts.
-TRUSTED = [
-    *(f"counterfoil.fraud.encoders.{name}Encoder" for name in ("Hybrid", "OneHot", "Integer")),
-]
 
 
 @dataclass(frozen=True)
@@ -101,10 +100,9 @@ class Classifier:
 
     def margins(self, codes: Array) -> Array:
         """Scores that rise with the chance of fraud, in log odds where the classifier gives chances."""
-        if self.encoder is None:
-            return self.model.inplace_predict(codes, predict_type="margin", missing=BLANK, validate_features=False)
-        starts = range(0, len(codes), ROWS_AT_ONCE)
-        return np.concatenate([self._margins(self.encoded(codes[at : at + ROWS_AT_ONCE])) for at in starts])
+        if len(codes) <= ROWS_AT_ONCE:
+            return self._margins(self.encoded(codes))
+        return np.concatenate(list(in_order(self.margins, np.array_split(codes, len(codes) // ROWS_AT_ONCE + 1))))
 
     def encoded(self, codes: Array) -> Any:
         if self.encoder is None:
@@ -118,7 +116,7 @@ class Classifier:
 
     def _margins(self, table: Any) -> Array:
         if self.name == "xgboost":
-            return self.model.inplace_predict(table, predict_type="margin", missing=BLANK)
+            return self.model.inplace_predict(table, predict_type="margin", missing=BLANK, validate_features=False)
         if hasattr(self.model, "decision_function"):
             return self.model.decision_function(table)
         return logit(self.model.predict_proba(table)[:, 1].astype(float).clip(SUREST, 1 - SUREST))
@@ -137,7 +135,7 @@ def fit_encoder(encoding: str | None, codes: Array, categorical: list[int]) -> A
 
 
 def fit_classifier(
-    name: str, encoder: Any, rows: Rows, seed: int, validation: Rows | None = None, rounds: int | None = None
+    name: str, encoder: Any, rows: Rows, categorical: list[int], seed: int, validation: Rows | None, rounds: int | None
 ) -> Classifier:
     classifier = Classifier(name, encoder, None)
     table = classifier.encoded(rows.codes)
@@ -145,49 +143,21 @@ def fit_classifier(
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the passes are capped on purpose
             classifier.model = CLASSIFIERS[name](seed).fit(table, rows.fraud, sample_weight=rows.weight)
         return classifier
-    train = xgb.QuantileDMatrix(table, rows.fraud, weight=rows.weight, missing=BLANK)
-    settings = XGBOOST | {"seed": seed}
-    classifier.model = xgb.train(settings, train, rounds or FIRST_ROUNDS)
-    # A few frauds cannot tell when to stop, so validation only decides whether to go on.
+    types = None if encoder else ["c" if place in categorical else "q" for place in range(table.shape[1])]
+    threads = 1 if rows.codes.size < CELLS_FOR_THREADS else -1
+    layout: Any = {"missing": BLANK, "feature_types": types, "enable_categorical": True, "nthread": threads}
+    train = xgb.QuantileDMatrix(table, rows.fraud, weight=rows.weight, **layout)
+    settings = XGBOOST | {"seed": seed, "nthread": threads}
+    # A few frauds cannot tell when to stop, so there validation only decides whether to go on.
+    can_tell = validation is not None and validation.fraud.sum() >= FRAUDS_TO_STOP_EARLY
+    classifier.model = xgb.train(settings, train, rounds or (EARLY_ROUNDS if can_tell else FIRST_ROUNDS))
     if validation is not None:
-        check = xgb.DMatrix(
-            classifier.encoded(validation.codes), validation.fraud, weight=validation.weight, missing=BLANK
-        )
+        check = xgb.DMatrix(classifier.encoded(validation.codes), validation.fraud, **layout)
         booster, loss = classifier.model, np.inf
         while (now := float(booster.eval(check).rpartition(":")[2])) < loss * (1 - LEAST_GAIN):
             loss, classifier.model = now, booster.copy()
             if (done := booster.num_boosted_rounds()) < MOST_ROUNDS:
                 for step in range(done, done + MORE_ROUNDS):
                     booster.update(train, step)
+    classifier.model.set_param(ONE_THREAD)
     return classifier
-
-
-class Packed(Record):
-    """A classifier as bytes: XGBoost's own format, and skops for scikit-learn objects. Neither runs code."""
-
-    name: str
-    booster: Stored | None
-    objects: Stored | None
-
-    @classmethod
-    def of(cls, classifier: Classifier) -> "Packed":
-        is_booster = classifier.name == "xgboost"
-        booster = np.frombuffer(classifier.model.save_raw("ubj"), np.uint8) if is_booster else None
-        objects = None
-        if classifier.encoder is not None:
-            import skops.io  # slow to import, and the default detector does not need it
-
-            objects = np.frombuffer(
-                skops.io.dumps([classifier.encoder, None if is_booster else classifier.model]), np.uint8
-            )
-        return cls(name=classifier.name, booster=booster, objects=objects)
-
-    def unpack(self) -> Classifier:
-        encoder = model = None
-        if self.objects is not None:
-            import skops.io
-
-            encoder, model = skops.io.loads(self.objects.tobytes(), trusted=TRUSTED)
-        if self.booster is not None:
-            model = xgb.Booster(model_file=bytearray(self.booster))
-        return Classifier(self.name, encoder, model)

@@ -10,10 +10,11 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
+from counterfoil.files.layout import Layout
 from counterfoil.fraud.alerts import AlertRule
-from counterfoil.fraud.classifiers import Packed
 from counterfoil.fraud.inputs import Examples, Inputs, examples_of
 from counterfoil.fraud.metrics import average_precision_interval, measure
+from counterfoil.fraud.packing import Packed
 from counterfoil.fraud.reasons import reasons
 from counterfoil.fraud.scorer import Coder, Scorer
 from counterfoil.fraud.settings import Settings
@@ -28,10 +29,17 @@ SCORE, ALERT, REASONS = "fraud_score", "fraud_alert", "fraud_reasons"
 Label = bool | int | float | str
 
 
+class Form(Record):
+    """How the caller held the training data: its layout, and the label's values for genuine and for fraud."""
+
+    layout: Layout
+    classes: tuple[Label, Label]
+
+
 class _File(Record):
     inputs: Inputs
     settings: dict[str, Any]
-    classes: tuple[Label, Label]
+    form: Form
     coder: Coder
     members: list[Packed]
     vote: Vote
@@ -80,13 +88,12 @@ class Detector:
         if not any(label in rows.columns and rows[label].count() for rows in (past, *scored)):
             log.warning(f"The history has no labels in {label!r}, so no account or party is known for past fraud.")
 
-    def save(self, path: Path, classes: tuple[Label, Label]) -> None:
-        """`classes` are the caller's own values for genuine and for fraud."""
+    def save(self, path: Path, form: Form) -> None:
         scorer, members = self.scorer, [Packed.of(member) for member in self.scorer.members]
         content = _File(
             inputs=self.inputs,
             settings=self.settings.as_keywords(),
-            classes=classes,
+            form=form,
             coder=scorer.coder,
             members=members,
             vote=scorer.vote,
@@ -95,7 +102,7 @@ class Detector:
         archive.save(path, KIND, content)
 
     @classmethod
-    def load(cls, path: Path) -> tuple[Self, tuple[Label, Label]]:
+    def load(cls, path: Path) -> tuple[Self, Form]:
         saved = archive.load(path, KIND, _File)
         try:
             scorer = Scorer(saved.coder, [member.unpack() for member in saved.members], saved.vote)
@@ -103,7 +110,7 @@ class Detector:
             raise CounterfoilError(
                 f"The classifier in {path} is damaged, or holds something that a detector file may not."
             ) from error
-        return cls(saved.inputs, Settings.of(**saved.settings), scorer, saved.rule), saved.classes
+        return cls(saved.inputs, Settings.of(**saved.settings), scorer, saved.rule), saved.form
 
 
 def results(examples: Examples, scores: Array, rule: AlertRule, seed: int) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import polars as pl
@@ -159,7 +159,7 @@ def choose_inputs(frame: pl.DataFrame, schema: Schema, settings: Settings, *, fi
     columns = [name for name in schema.names if name not in left_out and name != roles.label]
     if not columns and not history:
         raise CounterfoilError("No column is left to learn from: all are identifiers or give the label away.")
-    zones = {name: getattr(frame[name].dtype, "time_zone", None) for name in columns}
+    zones = {name: getattr(frame[name].dtype, "time_zone", None) for name in schema.names}
     return Inputs(
         data=schema,
         columns=columns,
@@ -187,7 +187,8 @@ class Examples:
         return len(self.fraud)
 
     def take(self, rows: Array) -> Self:
-        return type(self)(**{name: None if part is None else part[rows] for name, part in vars(self).items()})
+        parts: Any = {name: None if part is None else part[rows] for name, part in vars(self).items()}
+        return type(self)(**parts)
 
 
 def examples_of(frame: pl.DataFrame, inputs: Inputs, past: pl.DataFrame | None = None) -> Examples:

@@ -54,5 +54,5 @@ def _log_separation(before: pl.DataFrame, after: pl.DataFrame, weight: np.ndarra
     coder = Coder.learn(real, inputs, Settings())
     found = coder.separation(coder.rows(real), Rows(coder(balanced.features), balanced.fraud, weight))
     for name, index in (("Davies-Bouldin", "davies_bouldin"), ("Xie-Beni", "xie_beni")):
-        if None not in (values := [found[when][index] for when in ("before", "after")]):
-            log.info("{} index of the two classes: {:.3f} before, {:.3f} after.".format(name, *values))
+        if (old := found["before"][index]) is not None and (new := found["after"][index]) is not None:
+            log.info(f"{name} index of the two classes: {old:.3f} before, {new:.3f} after.")

@@ -1,5 +1,6 @@
 """From a table of features to calibrated scores, and the training of that."""
 
+from contextvars import Context
 from dataclasses import dataclass
 from typing import Self
 
@@ -91,11 +92,12 @@ class Training:
         columns = [Column(name=own.name, type="category" if own.edges is None else "float") for own in self.coder.bins]
         classes, rng = self.real.fraud.astype(int), np.random.default_rng(self._settings.seed)
         job = Job(features, columns, classes, self._settings.ratio, rng)
+        quietly = Context().run  # so that a generator's progress bars do not break into the caller's
         if needs_ledger(method):
             ledger = self._frame[self._positions]
-            outcome = rebalance_from_ledger(job, method, ledger, self._inputs.data, self._inputs.features)
+            outcome = quietly(rebalance_from_ledger, job, method, ledger, self._inputs.data, self._inputs.features)
         else:
-            outcome = rebalance(job, method)
+            outcome = quietly(rebalance, job, method)
         codes = np.concatenate([self.real.codes[outcome.kept], *map(self.coder, outcome.made.values())])
         classes = outcome.classes(classes)
         return Rows(codes, classes == 1, np.ones(len(codes)) if outcome.weights is None else outcome.weights[classes])
@@ -147,7 +149,7 @@ def fit_scorer(
     rounds = {member.name: member.rounds for member in like.members} if like else dict.fromkeys(recipe.candidates)
     members = []
     for name in rounds if validation or like else recipe.candidates[: recipe.keep]:
-        members.append(fit_classifier(name, encoder, rows, settings.seed, validation, rounds[name]))
+        members.append(fit_classifier(name, encoder, rows, categorical, settings.seed, validation, rounds[name]))
         advance(1 / len(rounds))
     scorer = Scorer(coder, members, Vote.untested(len(members), training.shift(rows)))
     if validation is not None:

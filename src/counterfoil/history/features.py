@@ -5,14 +5,15 @@ the number of accounts in the file, and a past without labels reads as a past wi
 detector trained on one set of accounts can score another.
 """
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 
 from counterfoil.arrays import Array
-from counterfoil.history.track import Track, latest, running
+from counterfoil.history.track import Track, latest, running, stable_order
 from counterfoil.parallel import in_order
 
 MINUTE, HOUR, DAY = 60, 3600, 86400
@@ -23,6 +24,7 @@ VELOCITY_WINDOWS = {"10m": 10 * MINUTE, "1h": HOUR, "1d": DAY, "7d": 7 * DAY, "3
 SPEND_WINDOWS = {"1d": DAY, "3d": 3 * DAY, "7d": 7 * DAY}
 FRAUD_WINDOWS = {"7d": 7 * DAY, "30d": 30 * DAY}
 LARGE, LAST_FEW, LARGE_MEMORY = 3, 12, 14 * DAY  # amounts of 3 times the usual, among the last 12 within 14 days
+BLOCK_ROWS = 60_000
 FIXED_POINT = 10_000
 LARGEST_AMOUNT = 1e12
 LEAST_SPREAD = 0.1  # in log units: an account that always pays the same is not infinitely surprised
@@ -43,6 +45,12 @@ class Events:
     party: Array | None  # NO_PARTY where blank
     kinds: dict[str, Array]
 
+    def take(self, rows: Array) -> "Events":
+        columns: Any = {
+            name: values[rows] if isinstance(values, np.ndarray) else None for name, values in vars(self).items()
+        }
+        return Events(**columns | {"kinds": {name: codes[rows] for name, codes in self.kinds.items()}})
+
 
 def reach(delay: int) -> int:
     """The age in seconds beyond which a row changes no feature."""
@@ -56,30 +64,53 @@ def theme(feature: str) -> str:
 
 def describe(events: Events, wanted: Array, delay: int) -> Features:
     """All features of the `wanted` rows, in that order."""
-    parts = [*account_parts(events, wanted, delay), *party_parts(events, wanted, delay)]
-    return {name: values for part in in_order(lambda work: work(), parts) for name, values in part.items()}
+    place = np.full(len(events.time), -1)
+    place[wanted] = np.arange(len(wanted))
+
+    def work(job: tuple[Callable[[Events, Array, int], Features], Array]) -> tuple[Array, Features]:
+        describe_block, rows = job
+        own = np.flatnonzero(place[rows] >= 0)
+        return place[rows[own]], describe_block(events.take(rows), own, delay) if len(own) else {}
+
+    jobs = [(of_accounts, rows) for rows in _blocks(events.account)]
+    jobs += [] if events.party is None else [(of_parties, rows) for rows in _blocks(events.party)]
+    features: Features = defaultdict(lambda: np.empty(len(wanted), np.float32))
+    for places, block in in_order(work, jobs):
+        for name, values in block.items():
+            features[name][places] = values
+    return dict(features)
 
 
-def account_parts(events: Events, wanted: Array, delay: int) -> list[Callable[[], Features]]:
-    """Independent jobs that need only the rows of the wanted rows' own accounts."""
-    jobs: list[Callable[[Events, Array, int], Features]] = [_velocity]
+def _blocks(codes: Array) -> list[Array]:
+    """Row positions in blocks that hold whole groups and fit the processor's cache."""
+    block = codes % -(-len(codes) // BLOCK_ROWS)
+    return np.split(stable_order(block), np.cumsum(np.bincount(block))[:-1])
+
+
+def of_accounts(events: Events, wanted: Array, delay: int) -> Features:
+    """The features that need only the rows of the wanted rows' own accounts."""
+    features = _velocity(events, wanted, delay)
     if events.amount is not None:
-        jobs.append(_habit)
-    if events.party is not None:
-        jobs.append(partial(_familiarity, "party", events.party))
-    jobs += [partial(_familiarity, name, codes) for name, codes in events.kinds.items()]
-    return [partial(job, events, wanted, delay) for job in jobs]
+        features |= _habit(events, wanted, delay)
+    for name, codes in [("party", events.party), *events.kinds.items()]:
+        if codes is not None:
+            features |= _familiarity(name, codes, events, wanted, delay)
+    return features
 
 
-def party_parts(events: Events, wanted: Array, delay: int) -> list[Callable[[], Features]]:
-    """Jobs that need only the wanted rows and their parties' last `MOST_LABELS` rows older than the delay."""
-    return [] if events.party is None else [partial(_party_frauds, events.party, events, wanted, delay)]
+def of_parties(events: Events, wanted: Array, delay: int) -> Features:
+    """The features that need only the wanted rows and their parties' last `MOST_LABELS` rows older than the delay."""
+    if events.party is None:
+        return {}
+    track = Track([events.party], events.time, wanted, reach(delay))
+    label = np.where(events.party == NO_PARTY, UNKNOWN, events.label)
+    return track.in_wanted_order(_known_frauds("party", track, events, label, delay))
 
 
 def _velocity(events: Events, wanted: Array, delay: int) -> Features:
     track = Track([events.account], events.time, wanted, reach(delay))
     counts = {name: track.at - track.since(seconds) for name, seconds in VELOCITY_WINDOWS.items()}
-    features = {f"account velocity: rows in {name}": count for name, count in counts.items()}
+    features: Features = {f"account velocity: rows in {name}": count for name, count in counts.items()}
     features["account velocity: 1d against 30d"] = counts["1d"] / (counts["30d"] + 1)
     features["time since the account's last row: seconds"] = track.age(track.at - 1, counts["30d"] > 0)
     return track.in_wanted_order(features | _known_frauds("account", track, events, events.label, delay))
@@ -137,12 +168,6 @@ def _familiarity(name: str, codes: Array, events: Events, wanted: Array, delay: 
             f"account's use of this {name}: seconds since": track.age(track.at - 1, count > 0),
         }
     )
-
-
-def _party_frauds(party: Array, events: Events, wanted: Array, delay: int) -> Features:
-    track = Track([party], events.time, wanted, reach(delay))
-    label = np.where(party == NO_PARTY, UNKNOWN, events.label)
-    return track.in_wanted_order(_known_frauds("party", track, events, label, delay))
 
 
 def _known_frauds(whose: str, track: Track, events: Events, label: Array, delay: int) -> Features:

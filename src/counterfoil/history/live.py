@@ -8,7 +8,7 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
-from counterfoil.history.features import DAY, MOST_LABELS, NO_PARTY, Features, account_parts, party_parts, reach
+from counterfoil.history.features import DAY, MOST_LABELS, NO_PARTY, Features, of_accounts, of_parties, reach
 from counterfoil.history.marks import MICROSECONDS, History, oldest_first
 
 LATENESS = 30 * DAY  # how far out of order a transaction may arrive and still find its whole past
@@ -46,7 +46,7 @@ class _Logs(dict[int, _Log]):
         self._keys, self._rows = marks[key].to_numpy(), marks.to_numpy(structured=True)
 
     def __missing__(self, key: int) -> _Log:
-        start, end = (np.searchsorted(self._keys, np.uint64(key), side) for side in ("left", "right"))  # type: ignore[call-overload]
+        start, end = (np.searchsorted(self._keys, np.uint64(key), side) for side in ("left", "right"))
         return self.setdefault(key, _Log(self._rows[start:end]))
 
 
@@ -62,10 +62,11 @@ class LivePast:
 
     def features(self, transaction: pl.DataFrame, remember: bool) -> Features:
         row, delay = self._mark(transaction), self._history.delay
-        now, first = int(row["moment"][0]), np.zeros(1, int)
+        now = int(row["moment"][0])
         with self._lock:
             own, party = (logs[int(row[key][0])] for key, logs in self._logs.items())
-            settled = party.start_of((now // MICROSECONDS - delay) * MICROSECONDS)
+            known_by = (now // MICROSECONDS - delay) * MICROSECONDS
+            settled = 0 if row["party"][0] == NO_PARTY else party.start_of(known_by)
             pasts = [
                 np.concatenate([own.rows[own.start_of(now - reach(delay) * MICROSECONDS) : own.after(now)], row]),
                 np.concatenate([party.rows[max(0, settled - MOST_LABELS) : settled], row]),
@@ -74,15 +75,11 @@ class LivePast:
                 for log in self._logs_of(row):
                     log.add(row, (reach(delay) + LATENESS) * MICROSECONDS)
         features: Features = {}
-        for past, parts in zip(pasts, (account_parts, party_parts), strict=True):
+        for past, describe in zip(pasts, (of_accounts, of_parties), strict=True):
             # All that the last row asks of a hash is whether it equals its own.
             columns = {name: past[name] for name in past.dtype.names or ()}
             columns |= {name: hashes == hashes[-1] for name, hashes in columns.items() if hashes.dtype == np.uint64}
-            columns["party"] = (
-                columns["party"] & (row["party"] != NO_PARTY) if parts is party_parts else columns["party"]
-            )
-            for part in parts(self._history.events(columns), first + len(past) - 1, delay):
-                features |= part()
+            features |= describe(self._history.events(columns), np.array([len(past) - 1]), delay)
         return features
 
     def label(self, transaction: pl.DataFrame, label: int) -> None:

@@ -9,7 +9,7 @@ from counterfoil.arrays import Array
 INDEX_BITS = 32
 
 
-def _stable_order(codes: Array) -> Array:
+def stable_order(codes: Array) -> Array:
     # Sorting code and position packed into one integer is several times faster than a stable argsort.
     packed = (codes.astype(np.int64) << INDEX_BITS) | np.arange(len(codes))
     packed.sort()
@@ -24,9 +24,9 @@ class Track:
     """
 
     def __init__(self, keys: Sequence[Array], time: Array, wanted: Array, reach: int) -> None:
-        order = _stable_order(keys[0])
+        order = stable_order(keys[0])
         for key in keys[1:]:
-            order = order[_stable_order(key[order])]
+            order = order[stable_order(key[order])]
         opens = np.zeros(len(order), bool)
         for key in keys:
             grouped = key[order]

@@ -77,7 +77,8 @@ def _print_comparison(comparison: Results, console: Console) -> None:
         gain = "" if row["rebalance"] == "none" else span(row["gain"], "+")
         table.add_row(row["detector"], row["rebalance"], span(row["average_precision"]), gain)
     folds = comparison["folds"]
-    console.print(f"{len(folds)} folds, split {SPLITS[folds[0]['by']]}.", table)
+    console.print(f"{len(folds)} folds, split {SPLITS[folds[0]['by']]}.")
+    console.print(table)
     console.print("{answer}. {why}".format(**comparison["verdict"]))
 
 
@@ -100,7 +101,7 @@ class View:
         )
 
     def show(self, results: Results) -> None:
-        self.print_to(results, Console(markup=False, highlight=False, emoji=False))
+        self.print_to(results, Console(markup=False, highlight=False, emoji=False, soft_wrap=True))
 
 
 CARD = View("Fraud detector: model card", "fraud_card.html", _print_card)

@@ -1,0 +1,68 @@
+"""A classifier as bytes: XGBoost's own format, and skops for scikit-learn objects. Neither runs code."""
+
+from collections.abc import Iterator
+from typing import Any, Self
+
+import numpy as np
+import xgboost as xgb
+
+from counterfoil.arrays import Array
+from counterfoil.fraud.classifiers import ONE_THREAD, Classifier
+from counterfoil.store.record import Record, Stored
+
+# All that a model file may build, beyond the types that skops itself trusts.
+TRUSTED = [
+    *(f"counterfoil.fraud.encoders.{name}Encoder" for name in ("Hybrid", "OneHot", "Integer")),
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    # scikit-learn follows these two's node indices unchecked, so `unpack` checks them.
+    "sklearn.tree._tree.Tree",
+    "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
+]
+
+
+class Packed(Record):
+    name: str
+    booster: Stored | None = None
+    objects: Stored | None = None
+
+    @classmethod
+    def of(cls, classifier: Classifier) -> Self:
+        packed, model = cls(name=classifier.name), classifier.model
+        if isinstance(model, xgb.Booster):
+            packed.booster, model = np.frombuffer(model.save_raw("ubj"), np.uint8), None
+        if classifier.encoder is not None:
+            import skops.io  # slow to import, and the default detector does not need it
+
+            packed.objects = np.frombuffer(skops.io.dumps([classifier.encoder, model]), np.uint8)
+        return packed
+
+    def unpack(self) -> Classifier:
+        encoder = model = None
+        if self.objects is not None:
+            import skops.io
+
+            encoder, model = skops.io.loads(self.objects.tobytes(), trusted=TRUSTED)
+            width = encoder.transform(np.zeros((1, encoder.n_features_in_))).shape[1]
+            if not all(_stays_in_bounds(*tree, width) for tree in _trees(model)):
+                raise ValueError("a tree points outside itself")
+        if self.booster is not None:
+            model = xgb.Booster(ONE_THREAD, model_file=bytearray(self.booster))
+        return Classifier(self.name, encoder, model)
+
+
+def _trees(part: Any) -> Iterator[tuple[Array, Array, Array, Array]]:
+    """For every tree in `part`: which nodes split, their two children, and their features."""
+    if hasattr(part, "children_left"):
+        yield part.children_left != -1, part.children_left, part.children_right, part.feature
+    elif type(part).__name__ == "TreePredictor":
+        nodes = part.nodes
+        features = np.where(nodes["is_categorical"], -1, nodes["feature_idx"])
+        yield nodes["is_leaf"] == 0, nodes["left"], nodes["right"], features
+    else:
+        for inner in part if isinstance(part, list | tuple) else getattr(part, "__dict__", {}).values():
+            yield from _trees(inner)
+
+
+def _stays_in_bounds(splits: Array, left: Array, right: Array, feature: Array, width: int) -> bool:
+    forward = (np.minimum(left, right) > np.arange(len(splits))) & (np.maximum(left, right) < len(splits))
+    return len(splits) > 0 and bool((forward & (feature >= 0) & (feature < width))[splits].all())
