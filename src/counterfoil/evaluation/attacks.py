@@ -18,6 +18,7 @@ from counterfoil.evaluation.results import Score
 from counterfoil.evaluation.study import Sample, remembered
 
 CLOSE_GUESS = 0.025  # of a number's scale
+GUESSES_TO_LIST = 200  # with fewer, one column's figure is noise
 LINKED_AMONG = 3
 DESCRIPTIONS, TRAITS, TRAIT_BINS = 12, (3, 4, 5, 6), 24
 KNOWN_PAYMENTS, TRIES = 3, 4
@@ -40,17 +41,25 @@ def attribute_inference(twin: Sample) -> Score | None:
     if width < 2:
         return None
 
+    def secrets(side: Sample, count: int) -> Array:
+        return np.resize(side.rng("secrets").permutation(width), count)
+
     def guesses_right(side: Sample, chosen: Array) -> Array:
-        known, secret = points(side)[:, chosen], np.arange(len(chosen)) % width
+        known, secret = points(side)[:, chosen], secrets(side, len(chosen))
         nearest = neighbours(twin).search(known, 1, using=secret[:, None] != np.arange(width))[0][:, 0]
         miss = np.abs(points(twin)[secret, nearest].astype(int) - known[secret, np.arange(len(chosen))])
         return miss <= np.where(layout.is_category[secret], 0, CLOSE_GUESS * layout.levels)
 
     real, held = _attack(twin, guesses_right)
     score = against_holdout(real, held)
-    if min(len(real.hit), len(held.hit)) >= 100 * width:  # with fewer, one column's figure is noise
-        gains = {name: real.hit[at::width].mean() - held.hit[at::width].mean() for at, name in enumerate(layout.names)}
-        score.details_title, score.details = "Columns best guessed, beyond the holdout", largest(gains, 3)
+    if min(len(real.hit), len(held.hit)) >= GUESSES_TO_LIST * width:
+        own, usual = (
+            np.bincount(secret, found.hit) / np.bincount(secret)
+            for side, found in zip(twin.study.reals, (real, held), strict=True)
+            for secret in [secrets(side, len(found.hit))]
+        )
+        score.details_title = "Columns best guessed, beyond the holdout"
+        score.details = largest(dict(zip(layout.names, own - usual, strict=True)), 3)
     return score
 
 

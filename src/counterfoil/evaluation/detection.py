@@ -14,7 +14,7 @@ from counterfoil.stats.ranking import Ranking
 ROWS = 20_000
 ROUNDS = 50
 CHANCE = 0.5
-NOTICEABLE = 0.55  # under this, the trees' choice of columns is noise
+NOTICEABLE = 0.53  # under this, the trees' choice of columns is noise
 
 
 def _detect(sides: list[tuple[Features, Array]], what: str) -> Score:
@@ -31,7 +31,11 @@ def _detect(sides: list[tuple[Features, Array]], what: str) -> Score:
         for feature, gain in booster.get_score(importance_type="total_gain").items():
             gains[int(feature.removeprefix("f"))] += gain
     auc = under_views(Ranking(scores, is_twin).auc, fold)
-    telling = dict(zip(sides[0][0], gains / gains.sum(), strict=True)) if auc[0] > NOTICEABLE and gains.any() else {}
+    telling = (
+        dict(zip(sides[0][0], gains / gains.sum(), strict=True))
+        if estimate(auc).low > NOTICEABLE and gains.any()
+        else {}
+    )
     title = f"What gives the {what} away (share of the trees' gain)"
     return gap_score(estimate(auc).clipped(), auc - CHANCE, details_title=title, details=largest(telling))
 

@@ -78,7 +78,11 @@ FIDELITY = {
     "chi_square": Metric(
         shapes.chi_square_effect, "Chi-square effect", "Mean Cramér's V between bin and file. Best: 0."
     ),
-    "pair_trends": Metric(dependence.pair_trends, "Pair trends", "Likeness of strongly related pairs. Best: 1."),
+    "pair_trends": Metric(
+        dependence.pair_trends,
+        "Pair trends",
+        "Strongly related pairs, as SDMetrics scores them; one extreme value can move it. Best: 1.",
+    ),
     "dependence": Metric(
         dependence.dependence_kept, "Dependence kept", "1 as in real data, 0 as in shuffled columns.", 0.5
     ),
@@ -172,7 +176,7 @@ PRIVACY = {
         closeness.near_copies, "Near copies", "Four times nearer to one real person than to the next.", 0.01
     ),
     "copied_accounts": _share(copies.copied_accounts, "Copied accounts", "Histories equal to a real one.", 0),
-    "copied_runs": _verbatim(
+    "copied_runs": _share(
         copies.copied_runs, "Copied runs", "Four different amounts in a row, as in one real account.", 0.005
     ),
     "nearest_share": Metric(

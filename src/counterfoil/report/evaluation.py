@@ -59,22 +59,25 @@ def rows(results: Evaluation, section: str) -> list[Row]:
     for key, first in results.twins[0].scores[section].items():
         scores = [twin.scores[section].get(key, Score()) for twin in results.twins]
         usual = next((score for score in scores if score.twin), first)
-        remarks = [f"real data: {spell(usual.real.value, usual.percent)}"] if usual.real else []
         limits = (spell(check.limit, first.percent) for twin in results.twins for check in _checks(twin, key))
         found.append(
             Row(
                 title=first.title,
                 meaning=first.meaning,
                 twins=[_twin_cell(key, *pair) for pair in zip(scores, results.twins, strict=True)],
-                holdout=cell(usual.holdout, usual.percent, None, *remarks),
+                holdout=cell(usual.holdout or usual.real, usual.percent),
                 limit=", ".join(dict.fromkeys(limits)),
             )
         )
     return found
 
 
+def _yardstick(results: Evaluation) -> str:
+    return "Real holdout" if results.holdout else "Real data"
+
+
 def _series(chart: Chart, results: Evaluation) -> dict[str, list[float | None]]:
-    """The first twin comes second, so that it has the same colour on every page."""
+    """The space keeps a twin that is named "real" apart from the real data."""
     twins = {f"{twin.name} ": shares for twin, shares in zip(results.twins, chart.twins, strict=True)}
     return {"real": chart.real} | twins | ({"holdout": chart.holdout} if chart.holdout else {})
 
@@ -97,6 +100,7 @@ def html(results: Evaluation) -> str:
         results=results,
         purposes=PURPOSES,
         sections={key: SECTIONS[key] for key in results.twins[0].scores},
+        yardstick=_yardstick(results),
         rows=rows,
         cell=cell,
         series=_series,
@@ -112,7 +116,7 @@ def _plain(text: str) -> str:
 def _text(found: Cell) -> Text:
     text = Text(found.value)
     if found.interval:
-        text.append(f" ({found.interval})".replace(" to ", "\N{NO-BREAK SPACE}to\N{NO-BREAK SPACE}"), "dim")
+        text.append(f" [{found.interval.replace(' to ', ',')}]", "dim")
     if found.status == "fail":
         text.append(" FAIL", COLOURS["fail"])
     return text
@@ -122,13 +126,14 @@ def show(results: Evaluation) -> None:
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = PIPED_WIDTH
-    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for heading in ("Score (95% interval)", *(twin.name for twin in results.twins), "Real holdout", "Gap limit"):
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True, show_edge=False)
+    table.add_column("Score [95% interval]", no_wrap=True)
+    for heading in (*(twin.name for twin in results.twins), _yardstick(results), "Gap limit"):
         table.add_column(_plain(heading), overflow="fold")
     for section in results.twins[0].scores:
         table.add_row(Text(SECTIONS[section].title, "bold"))
         for row in rows(results, section):
-            table.add_row(f"  {row.title}", *map(_text, row.twins), _text(row.holdout), row.limit)
+            table.add_row(f" {row.title}", *map(_text, row.twins), _text(row.holdout), row.limit)
     console.print(table)
     for twin in results.twins:
         console.print(f"\n{_plain(twin.name)}", style="bold")

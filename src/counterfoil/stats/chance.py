@@ -32,8 +32,9 @@ def chance_of_more_hits(hits: Array, control: Array, control_owners: Array) -> f
     """The same for hits, judging by the control alone how they bunch.
 
     A few accounts that are copied whole would otherwise count as only a few trials, and excuse themselves.
+    The control is given half weight, since real rows that match each other are both counted.
     """
-    return _binomial_tail(hits, control, _design_effect(control, control_owners))
+    return _binomial_tail(hits, control, _design_effect(control, control_owners), control_weight=0.5)
 
 
 def chance_above_zero(value: float, without_each: Array) -> float:
@@ -43,10 +44,11 @@ def chance_above_zero(value: float, without_each: Array) -> float:
     return float(stdtr(count - 1, -value / error)) if error else float(value <= 0)
 
 
-def _binomial_tail(values: Array, control: Array, lump: float) -> float:
+def _binomial_tail(values: Array, control: Array, lump: float, control_weight: float = 1) -> float:
     if not values.any():
         return 1.0
-    return float(betainc(values.sum() / lump, control.sum() / lump + 1, len(values) / (len(values) + len(control))))
+    expected_share = len(values) / (len(values) + control_weight * len(control))
+    return float(betainc(values.sum() / lump, control_weight * control.sum() / lump + 1, expected_share))
 
 
 def _lump(values: Array, owners: Array) -> float:
