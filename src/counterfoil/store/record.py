@@ -23,7 +23,7 @@ def _take_back(value: Any, info: ValidationInfo) -> Array:
 
 
 # In the JSON an array is only a key; the numbers are kept beside it.
-Stored = Annotated[Array, PlainSerializer(_set_aside), PlainValidator(_take_back)]
+Stored = Annotated[Array, PlainValidator(_take_back), PlainSerializer(_set_aside)]
 
 
 class Record(BaseModel):
