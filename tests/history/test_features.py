@@ -66,7 +66,7 @@ def test_features_of_a_small_ledger_are_those_worked_out_on_paper():
     assert last["known fraud of the party: rate in 30d"] == 2 / (3 + 1)
     assert last["known fraud of the party: length of the run"] == 2
     assert last["known fraud of the party: seconds since the run began"] == 10 * DAY
-    assert last["known fraud of the party: size of the last"] == 70
+    assert last["known fraud of the party: log size of the last"] == pytest.approx(np.log(71), abs=0.05)
     assert last["known fraud of the account: rate in 30d"] == 0
 
 

@@ -185,7 +185,11 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         if y is None:
             return load(X, **options)
         frame = load(X, **(given["reading"] or {})).frame if isinstance(X, str | os.PathLike) else from_frame(X)[0]
-        name, target = str(given["label"] or getattr(y, "name", None) or TARGET), _target(y)
+        # A series may carry the name of the feature that it was worked out from, and must not replace it.
+        name, target = (
+            given["label"] or unique_names([*frame.columns, getattr(y, "name", None) or TARGET])[-1],
+            _target(y),
+        )
         if len(target) != frame.height:
             raise CounterfoilError(f"There are {frame.height:,} rows but {len(target):,} labels.")
         return load(frame.with_columns(target.alias(name)), **options | {"label": name})

@@ -45,6 +45,7 @@ def of_trial(
     effect = effects(trial, list(groups.values()), frauds[:: -(-len(frauds) // IMPORTANCE_ROWS)]).mean(axis=0)
     return {
         "test": results(test, scores, rule, settings.seed),
+        "test_alert_rule": str(rule),
         "curves": Ranking(test.fraud, scores).curves(),
         "calibration": calibration(test.fraud, scores),
         "importance": dict(sorted(zip(groups, effect.tolist(), strict=True), key=lambda pair: -pair[1])),
@@ -65,7 +66,7 @@ def _segments(trial: Scorer, test: Examples, codes: Array, alert: Array) -> dict
     for place, column in enumerate(trial.coder.bins):
         if column.categories and len(column.categories) <= MOST_LEVELS:
             found[column.name] = by(
-                codes[:, place], {code: state(column, code) for code in (*range(column.size), BLANK)}
+                codes[:, place], {code: state(column, code) for code in (*reversed(range(column.size)), BLANK)}
             )
     return found
 

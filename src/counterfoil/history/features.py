@@ -192,5 +192,7 @@ def _known_frauds(whose: str, track: Track, events: Events, label: Array, delay:
     features["seconds since the run began"] = track.age(run_start, run > 0)
     features["seconds since the row before the run"] = track.age(last_genuine, (run > 0) & (last_genuine >= start))
     if events.amount is not None:
-        features["size of the last"] = np.where(seen, np.abs(events.amount[track.order[last_fraud]]), np.nan)
+        # Coarse, since one client's amount would otherwise be a value that all of a party's clients share.
+        size = np.log1p(np.abs(events.amount[track.order[last_fraud]])).round(1)
+        features["log size of the last"] = np.where(seen, size, np.nan)
     return {f"known fraud of the {whose}: {name}": values for name, values in features.items()}
