@@ -20,3 +20,4 @@ from .fraud.encoders import DropUninformative as DropUninformative
 from .fraud.encoders import HybridEncoder as HybridEncoder
 from .fraud.encoders import IntegerEncoder as IntegerEncoder
 from .fraud.encoders import OneHotEncoder as OneHotEncoder
+from .api.demo import demo as demo
