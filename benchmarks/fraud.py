@@ -21,7 +21,6 @@ from sklearn.model_selection import StratifiedKFold
 from xgboost import XGBClassifier
 
 import counterfoil as cf
-from counterfoil.api.detectors import load_detector
 
 LIVE_ROWS = 3000
 
@@ -98,7 +97,7 @@ def handbook(data, seeds):
         _, seconds = timed(lambda: command("fraud", "score", model, path, "--history", path, "-o", scored))
         rate = len(rows) / seconds
         show(case, "rows a second, all rows, whole command", f"{rate:,.0f}", ">= 200,000", rate >= 200_000)
-        detector = load_detector(model)
+        detector = cf.load(model)
     rate = len(rows) / timed(lambda: detector.predict_proba(rows, history=rows))[1]
     show(case, "rows a second, all rows, predict_proba", f"{rate:,.0f}", ">= 200,000", rate >= 200_000)
     unlabelled = test.drop("TX_FRAUD")

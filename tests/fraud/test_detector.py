@@ -120,7 +120,7 @@ def test_new_rows_may_have_unseen_categories_extra_columns_and_another_order(tab
     ],
 )
 def test_bad_input_gets_a_message(settings, frauds, message, claims):
-    rows = claims(500)[0].with_columns(is_fraud=(pl.col("risk").rank() <= frauds) & (pl.col("noise") > -9)).drop("risk")
+    rows = claims(500)[0].with_columns(is_fraud=pl.col("risk").rank() <= frauds).drop("risk")
     with pytest.raises(cf.CounterfoilError, match=message):
         cf.FraudDetector(label="is_fraud", **settings).fit(rows)
 
@@ -175,6 +175,13 @@ def test_the_live_scorer_gives_the_batch_verdicts(ledger_detector, small_bank):
         live.score(later | {"amount": "lots"})
 
 
+def test_the_live_scorer_can_start_with_no_past(ledger_detector, small_bank):
+    rows, live = small_bank[:10].drop("is_fraud"), ledger_detector.live([])
+    assert [live.score(row) for row in rows.to_dicts()] == ledger_detector.predict_proba(rows, history=[])[
+        :, 1
+    ].tolist()
+
+
 def test_a_time_in_plain_numbers_gives_history_features_once_its_unit_is_known(small_bank):
     rows = small_bank.with_columns(step=pl.col("timestamp").dt.epoch("s") // 3600).drop("timestamp", "balance")
     card = cf.FraudDetector(account="account_id", time="step", time_unit="1h").fit(rows).card_.to_dict()
@@ -203,7 +210,7 @@ def test_the_model_file_holds_nothing_of_one_client(settings, small_bank, tmp_pa
     rows = small_bank.with_columns(
         pl.when(own).then(pl.lit(new)).otherwise(name).alias(name) for name, new in planted.items()
     )
-    cf.FraudDetector(**settings).fit(rows.drop("balance")).save(tmp_path / "model.cfm")
+    cf.FraudDetector(**settings).fit(rows[:6000].drop("balance")).save(tmp_path / "model.cfm")
     content = b"".join(unzipped((tmp_path / "model.cfm").read_bytes()))
     assert b"groceries" in content
     secrets = [b"Zebulon", b"Quagmire", b"7654.3", str(client).encode()]

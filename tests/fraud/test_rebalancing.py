@@ -44,6 +44,7 @@ def test_rows_of_categories_alone_with_very_many_merchants(method):
     X = pl.DataFrame(
         {"shop": [f"shop {i}" for i in rng.integers(1500, size=2000)], "land": rng.choice(["de", "fr"], 2000)}
     )
+    X = X.cast({"land": pl.Enum(["fr", "de"])})
     new_X, new_y = cf.Rebalancer(method).fit_resample(X, pl.Series("y", np.arange(2000) < 100))
     assert (new_X.schema, new_y.sum(), len(new_X)) == (X.schema, 1900, 3800)
     assert set(new_X["land"]) == {"de", "fr"}
@@ -81,4 +82,5 @@ def test_a_ledger_is_rebalanced_by_its_label_column(method, small_bank):
     assert balanced.filter(~pl.col("synthetic")).drop("synthetic").equals(rows)
     assert balanced.filter("synthetic")["is_fraud"].unique().to_list() == [1]
     assert balanced["is_fraud"].sum() == round(0.05 * (rows["is_fraud"] == 0).sum())
+    assert (balanced["timestamp"].dt.microsecond() == 0).all()
     assert balanced["transaction_id"].is_unique().all()

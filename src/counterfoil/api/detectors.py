@@ -156,11 +156,13 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
 
     def evaluate(self, data: Any, *, history: Any = None) -> dict[str, Any]:
         """Average precision and the other figures, on labelled rows that the detector was not trained on."""
+        if self._bare:
+            raise CounterfoilError("This detector was trained on an array. Use scikit-learn's metrics with its scores.")
         frame = self._read(data, [*self._fitted.inputs.needed, str(self._fitted.inputs.data.roles.label)]).frame
         return self._fitted.test(frame, self._history(history, data, frame))
 
     def live(self, history: Any = None) -> LiveScorer:
-        """A scorer for one transaction at a time, which starts from `history`."""
+        """A scorer for one transaction at a time, which starts from `history`. An empty list is no past."""
         return LiveScorer(self._fitted, self._history(history))
 
     def save(self, path: str | Path) -> None:
@@ -219,10 +221,11 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
 
     def _read(self, data: Any, needed: list[str]) -> Source:
         inputs = self._fitted.inputs
-        if not has_named_columns(data) and (self._bare or not nw.dependencies.is_pandas_dataframe(data)):
-            if inputs.columns != [str(place) for place in range(len(inputs.columns))]:
-                raise CounterfoilError("This detector was trained on named columns. Give a frame or a path.")
-            return Source(self._numbers(data, reset=False), inputs.data, Layout())
+        if self._bare:
+            numbers = load(data).frame if isinstance(data, str | os.PathLike) else data
+            return Source(self._numbers(numbers, reset=False), inputs.data, Layout())
+        if not has_named_columns(data) and not nw.dependencies.is_pandas_dataframe(data):
+            raise CounterfoilError("This detector was trained on named columns. Give a frame or a path.")
         roles = inputs.data.roles
         useful = {*needed, roles.label, roles.account, *(inputs.history.keys if inputs.history else ())}
         schema = inputs.data.model_copy(update={"columns": [own for own in inputs.data.columns if own.name in useful]})
@@ -241,6 +244,8 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
             isinstance(history, str | Path) and isinstance(data, str | Path) and Path(history) == Path(data)
         ):
             return frame
+        if not isinstance(history, str | os.PathLike | pl.LazyFrame) and not len(history):
+            return pl.DataFrame()
         return self._read(history, self._fitted.inputs.needed_in_past).frame
 
     def _codes(self, data: Any, history: Any) -> tuple[Source, Array]:

@@ -1,5 +1,6 @@
 """Scoring one transaction at a time."""
 
+import math
 from collections.abc import Mapping
 from datetime import date, datetime
 from typing import Any
@@ -15,6 +16,7 @@ from counterfoil.schema.given import listed
 from counterfoil.schema.model import Column
 
 Transaction = Mapping[str, Any]
+FLOAT32_NOISE = 2**-23
 TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
@@ -62,13 +64,16 @@ class LiveScorer:
 
 def _cell(column: Column, value: Any) -> pl.Series:
     """One value, typed as reading a file would type it."""
-    dtype, convert = _READERS["integer" if column.held_as == "number" else column.type]
+    dtype, convert = (pl.Int64, int) if column.held_as == "number" else _READERS[column.type]
     # NaN and pandas' own blanks are not equal to themselves.
     is_blank = value is None or str(value == value) != "True" or value == ""
     try:
         value = None if is_blank else convert(value)
     except (ValueError, TypeError, KeyError, OverflowError):
         raise CounterfoilError(f"The transaction's {column.name!r} cannot be read as {column.type}.") from None
+    if isinstance(value, float) and column.decimals is not None:
+        rounded = round(value, column.decimals)
+        value = rounded if math.isclose(value, rounded, rel_tol=FLOAT32_NOISE) else value
     return pl.Series(column.name, [value], None if isinstance(value, datetime) else dtype)
 
 
@@ -82,8 +87,7 @@ def _day(value: Any) -> date:
 
 _READERS: dict[str, Any] = {
     **dict.fromkeys(("category", "identifier", "text"), (pl.String, str)),
-    **dict.fromkeys(("money", "float"), (pl.Float64, float)),
-    "integer": (pl.Int64, int),
+    **dict.fromkeys(("integer", "money", "float"), (pl.Float64, float)),
     "boolean": (pl.Boolean, lambda value: TRUTHS[str(value).lower().removesuffix(".0")]),
     "date": (pl.Date, _day),
     "timestamp": (pl.Datetime("us"), _moment),

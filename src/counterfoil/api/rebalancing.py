@@ -115,7 +115,9 @@ def _series(name: str, column: Array) -> pl.Series:
 
 def _stacked(real: Any, kept: Array, made: Any) -> Any:
     if not nw.dependencies.is_pandas_dataframe(real):
-        return pl.concat([nw.from_native(real).to_polars()[kept], made], how="vertical_relaxed")
+        real = nw.from_native(real).to_polars()
+        coded = {name: dtype for name, dtype in real.schema.items() if dtype == pl.Enum}
+        return pl.concat([real[kept], made.cast(coded)], how="vertical_relaxed")
     pandas = nw.dependencies.get_pandas()
     coded = {name: dtype for name, dtype in real.dtypes.items() if dtype == "category"}
     return pandas.concat([real.iloc[kept], made.astype(coded)][: 1 + bool(len(made))], ignore_index=True)

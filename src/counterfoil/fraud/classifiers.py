@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import xgboost as xgb
@@ -16,7 +16,6 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import encoders
 from counterfoil.fraud.bins import BLANK
-from counterfoil.parallel import in_order
 
 XGBOOST = {
     "objective": "binary:logistic",
@@ -34,7 +33,6 @@ FRAUDS_TO_STOP_EARLY, EARLY_ROUNDS = 500, 100
 LEAST_GAIN = 0.005  # of the validation loss, for more rounds to be worth their time
 LEAF_ROWS = 20
 SUREST = 1e-7
-ROWS_AT_ONCE = 20_000
 CELLS_FOR_THREADS = 1_000_000
 MOST_DENSE_CELLS = 200_000_000
 
@@ -92,31 +90,35 @@ class Rows:
     weight: Array
 
 
+@dataclass
+class Encoding:
+    """How codes reach the classifiers: through a fitted encoder, or as they are."""
+
+    encoder: Any
+    categorical: list[int]
+
+    @classmethod
+    def learn(cls, name: str | None, codes: Array, categorical: list[int]) -> Self:
+        return cls(None if name is None else ENCODERS[name](categorical).fit(_blanks_as_nan(codes)), categorical)
+
+    def __call__(self, codes: Array) -> Any:
+        return codes if self.encoder is None else self.encoder.transform(_blanks_as_nan(codes))
+
+
+def _blanks_as_nan(codes: Array) -> Array:
+    return np.where(codes == BLANK, np.float32("nan"), codes)
+
+
+@dataclass
 class Classifier:
-    """A trained classifier, with its encoder if it has one."""
+    name: str
+    model: Any
 
-    def __init__(self, name: str, encoder: Any, model: Any) -> None:
-        self.name, self.encoder, self.model = name, encoder, model
-
-    def margins(self, codes: Array) -> Array:
+    def margins(self, table: Any) -> Array:
         """Scores that rise with the chance of fraud, in log odds where the classifier gives chances."""
-        if len(codes) <= ROWS_AT_ONCE:
-            return self._margins(self.encoded(codes))
-        return np.concatenate(list(in_order(self.margins, np.array_split(codes, len(codes) // ROWS_AT_ONCE + 1))))
-
-    def encoded(self, codes: Array) -> Any:
-        if self.encoder is None:
-            return codes
-        table = self.encoder.transform(_blanks_as_nan(codes))
-        if self.name not in DENSE_ONLY or not sparse.issparse(table):
-            return table
-        if table.shape[0] * table.shape[1] > MOST_DENSE_CELLS:
-            raise CounterfoilError(f"One-hot encoding is too wide for {self.name} here. Use the hybrid encoding.")
-        return table.astype(np.float32).toarray()
-
-    def _margins(self, table: Any) -> Array:
         if self.name == "xgboost":
             return self.model.inplace_predict(table, predict_type="margin", missing=BLANK, validate_features=False)
+        table = _dense_if_needed(self.name, table)
         if hasattr(self.model, "decision_function"):
             return self.model.decision_function(table)
         return logit(self.model.predict_proba(table)[:, 1].astype(float).clip(SUREST, 1 - SUREST))
@@ -126,38 +128,40 @@ class Classifier:
         return self.model.num_boosted_rounds() if self.name == "xgboost" else None
 
 
-def _blanks_as_nan(codes: Array) -> Array:
-    return np.where(codes == BLANK, np.float32("nan"), codes)
-
-
-def fit_encoder(encoding: str | None, codes: Array, categorical: list[int]) -> Any:
-    return None if encoding is None else ENCODERS[encoding](categorical).fit(_blanks_as_nan(codes))
+def _dense_if_needed(name: str, table: Any) -> Any:
+    if name not in DENSE_ONLY or not sparse.issparse(table):
+        return table
+    if table.shape[0] * table.shape[1] > MOST_DENSE_CELLS:
+        raise CounterfoilError(f"One-hot encoding is too wide for {name} here. Use the hybrid encoding.")
+    return table.astype(np.float32).toarray()
 
 
 def fit_classifier(
-    name: str, encoder: Any, rows: Rows, categorical: list[int], seed: int, validation: Rows | None, rounds: int | None
+    name: str, encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, rounds: int | None
 ) -> Classifier:
-    classifier = Classifier(name, encoder, None)
-    table = classifier.encoded(rows.codes)
-    if name != "xgboost":
-        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the passes are capped on purpose
-            classifier.model = CLASSIFIERS[name](seed).fit(table, rows.fraud, sample_weight=rows.weight)
-        return classifier
-    types = None if encoder else ["c" if place in categorical else "q" for place in range(table.shape[1])]
+    if name == "xgboost":
+        return Classifier(name, _boost(encoding, rows, seed, validation, rounds))
+    table = _dense_if_needed(name, encoding(rows.codes))
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the passes are capped on purpose
+        return Classifier(name, CLASSIFIERS[name](seed).fit(table, rows.fraud, sample_weight=rows.weight))
+
+
+def _boost(encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, rounds: int | None) -> xgb.Booster:
+    types = ["c" if place in encoding.categorical else "q" for place in range(rows.codes.shape[1])]
     threads = 1 if rows.codes.size < CELLS_FOR_THREADS else -1
-    layout: Any = {"missing": BLANK, "feature_types": types, "enable_categorical": True, "nthread": threads}
-    train = xgb.QuantileDMatrix(table, rows.fraud, weight=rows.weight, **layout)
-    settings = XGBOOST | {"seed": seed, "nthread": threads}
+    layout: Any = {"missing": BLANK, "nthread": threads}
+    if encoding.encoder is None:
+        layout |= {"feature_types": types, "enable_categorical": True}
+    train = xgb.QuantileDMatrix(encoding(rows.codes), rows.fraud, weight=rows.weight, **layout)
     # A few frauds cannot tell when to stop, so there validation only decides whether to go on.
     can_tell = validation is not None and validation.fraud.sum() >= FRAUDS_TO_STOP_EARLY
-    classifier.model = xgb.train(settings, train, rounds or (EARLY_ROUNDS if can_tell else FIRST_ROUNDS))
+    rounds = rounds or (EARLY_ROUNDS if can_tell else FIRST_ROUNDS)
+    best = booster = xgb.train(XGBOOST | {"seed": seed, "nthread": threads}, train, rounds)
     if validation is not None:
-        check = xgb.DMatrix(classifier.encoded(validation.codes), validation.fraud, **layout)
-        booster, loss = classifier.model, np.inf
+        check, loss = xgb.DMatrix(encoding(validation.codes), validation.fraud, **layout), np.inf
         while (now := float(booster.eval(check).rpartition(":")[2])) < loss * (1 - LEAST_GAIN):
-            loss, classifier.model = now, booster.copy()
-            if (done := booster.num_boosted_rounds()) < MOST_ROUNDS:
-                for step in range(done, done + MORE_ROUNDS):
-                    booster.update(train, step)
-    classifier.model.set_param(ONE_THREAD)
-    return classifier
+            loss, best, done = now, booster.copy(), booster.num_boosted_rounds()
+            for step in range(done, min(done + MORE_ROUNDS, MOST_ROUNDS)):
+                booster.update(train, step)
+    best.set_param(ONE_THREAD)
+    return best

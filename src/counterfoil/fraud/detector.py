@@ -41,7 +41,7 @@ class _File(Record):
     settings: dict[str, Any]
     form: Form
     coder: Coder
-    members: list[Packed]
+    members: Packed
     vote: Vote
     rule: AlertRule
 
@@ -89,13 +89,13 @@ class Detector:
             log.warning(f"The history has no labels in {label!r}, so no account or party is known for past fraud.")
 
     def save(self, path: Path, form: Form) -> None:
-        scorer, members = self.scorer, [Packed.of(member) for member in self.scorer.members]
+        scorer = self.scorer
         content = _File(
             inputs=self.inputs,
             settings=self.settings.as_keywords(),
             form=form,
             coder=scorer.coder,
-            members=members,
+            members=Packed.of(scorer.encoding, scorer.members),
             vote=scorer.vote,
             rule=self.rule,
         )
@@ -105,7 +105,7 @@ class Detector:
     def load(cls, path: Path) -> tuple[Self, Form]:
         saved = archive.load(path, KIND, _File)
         try:
-            scorer = Scorer(saved.coder, [member.unpack() for member in saved.members], saved.vote)
+            scorer = Scorer(saved.coder, *saved.members.unpack(saved.coder.categorical), saved.vote)
         except Exception as error:  # XGBoost and skops have no one error for bytes that they cannot read
             raise CounterfoilError(
                 f"The classifier in {path} is damaged, or holds something that a detector file may not."

@@ -11,7 +11,7 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud.settings import LEDGER_DELAY, Settings, duration_text
 from counterfoil.history.features import FRAUD, UNKNOWN, Features
-from counterfoil.history.marks import History, labels, moment, signed_amount
+from counterfoil.history.marks import History, labels, moment, money_columns, signed_amount
 from counterfoil.history.merge import features_of
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.schema.leaks import label_leaks
@@ -40,15 +40,12 @@ class Inputs(Record):
 
     @property
     def needed_in_past(self) -> list[str]:
-        roles = self.history.roles if self.history else self.data.roles.model_copy(update={"kind": []})
-        names = [roles.time, roles.amount, roles.debit, roles.credit, roles.money_in and roles.money_in[0]]
-        names += [roles.account, roles.party, *roles.kind] if self.history else []
-        return [name for name in self.data.names if name in names]
+        return list(dict.fromkeys(self.history.columns if self.history else []))
 
     @property
     def needed(self) -> list[str]:
-        unused = self.data.roles.time if self.history is None and not self._dated else None
-        return [name for name in self.data.names if name in {*self.columns, *self.needed_in_past} - {unused}]
+        used = {*self.columns, *self.needed_in_past, *money_columns(self.data.roles)}
+        return [name for name in self.data.names if name in used]
 
     @property
     def _dated(self) -> bool:
@@ -93,7 +90,7 @@ class Inputs(Record):
             parts = {"weekday": value.dt.weekday()}
             if column.type == "timestamp":
                 parts["hour"] = value.dt.hour()
-            if name != roles.time and self._dated:
+            if name != roles.time and self._dated and roles.time in self.columns:
                 parts[f"days before {roles.time}"] = (
                     pl.col(str(roles.time)).dt.date() - value.dt.date()
                 ).dt.total_days()

@@ -1,4 +1,4 @@
-"""A classifier as bytes: XGBoost's own format, and skops for scikit-learn objects. Neither runs code."""
+"""Classifiers as bytes: XGBoost's own format, and skops for scikit-learn objects. Neither runs code."""
 
 from collections.abc import Iterator
 from typing import Any, Self
@@ -7,7 +7,7 @@ import numpy as np
 import xgboost as xgb
 
 from counterfoil.arrays import Array
-from counterfoil.fraud.classifiers import ONE_THREAD, Classifier
+from counterfoil.fraud.classifiers import ONE_THREAD, Classifier, Encoding
 from counterfoil.store.record import Record, Stored
 
 # All that a model file may build, beyond the types that skops itself trusts.
@@ -21,33 +21,37 @@ TRUSTED = [
 
 
 class Packed(Record):
-    name: str
+    """The names of the members, the booster if one is among them, and the encoder and the others if there are any."""
+
+    names: list[str]
     booster: Stored | None = None
     objects: Stored | None = None
 
     @classmethod
-    def of(cls, classifier: Classifier) -> Self:
-        packed, model = cls(name=classifier.name), classifier.model
-        if isinstance(model, xgb.Booster):
-            packed.booster, model = np.frombuffer(model.save_raw("ubj"), np.uint8), None
-        if classifier.encoder is not None:
+    def of(cls, encoding: Encoding, members: list[Classifier]) -> Self:
+        models = {member.name: member.model for member in members}
+        packed = cls(names=list(models))
+        if "xgboost" in models:
+            packed.booster = np.frombuffer(models.pop("xgboost").save_raw("ubj"), np.uint8)
+        if encoding.encoder is not None:
             import skops.io  # slow to import, and the default detector does not need it
 
-            packed.objects = np.frombuffer(skops.io.dumps([classifier.encoder, model]), np.uint8)
+            packed.objects = np.frombuffer(skops.io.dumps([encoding.encoder, list(models.items())]), np.uint8)
         return packed
 
-    def unpack(self) -> Classifier:
-        encoder = model = None
+    def unpack(self, categorical: list[int]) -> tuple[Encoding, list[Classifier]]:
+        encoder, others = None, []
         if self.objects is not None:
             import skops.io
 
-            encoder, model = skops.io.loads(self.objects.tobytes(), trusted=TRUSTED)
+            encoder, others = skops.io.loads(self.objects.tobytes(), trusted=TRUSTED)
             width = encoder.transform(np.zeros((1, encoder.n_features_in_))).shape[1]
-            if not all(_stays_in_bounds(*tree, width) for tree in _trees(model)):
+            if not all(_stays_in_bounds(*tree, width) for tree in _trees(others)):
                 raise ValueError("a tree points outside itself")
+        models = dict(others)
         if self.booster is not None:
-            model = xgb.Booster(ONE_THREAD, model_file=bytearray(self.booster))
-        return Classifier(self.name, encoder, model)
+            models["xgboost"] = xgb.Booster(ONE_THREAD, model_file=bytearray(self.booster))
+        return Encoding(encoder, categorical), [Classifier(name, models[name]) for name in self.names]
 
 
 def _trees(part: Any) -> Iterator[tuple[Array, Array, Array, Array]]:

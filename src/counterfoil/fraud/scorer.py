@@ -11,13 +11,14 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import outliers
 from counterfoil.fraud.bins import BLANK, Bins, encode, learn_bins
-from counterfoil.fraud.classifiers import DETECTORS, Classifier, Rows, fit_classifier, fit_encoder
+from counterfoil.fraud.classifiers import DETECTORS, Classifier, Encoding, Rows, fit_classifier
 from counterfoil.fraud.encoders import DropUninformative
 from counterfoil.fraud.inputs import Examples, Inputs
 from counterfoil.fraud.metrics import Ranking, separation
 from counterfoil.fraud.rebalance import Job, needs_ledger, rebalance, rebalance_from_ledger
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.voting import Vote
+from counterfoil.parallel import in_order
 from counterfoil.progress import Advance
 from counterfoil.schema.model import Column
 from counterfoil.store.record import Record
@@ -25,7 +26,7 @@ from counterfoil.store.record import Record
 # Past both of these, more genuine rows add time and no skill. The rest are stood in for by weights.
 MOST_GENUINE, MOST_GENUINE_A_FRAUD = 250_000, 10
 MOST_DROPPED_SHARE = 0.05
-SEPARATION_ROWS = 20_000
+SEPARATION_ROWS = ROWS_AT_ONCE = 20_000
 
 
 class Coder(Record):
@@ -38,8 +39,8 @@ class Coder(Record):
     def learn(cls, examples: Examples, inputs: Inputs, settings: Settings) -> Self:
         bins = learn_bins(examples.features, examples.fraud, examples.owner, inputs.data.roles.keep, settings.impute)
         if settings.drop_uninformative:
-            every_code = DropUninformative(categorical=[at for at, column in enumerate(bins) if column.edges is None])
-            keep = every_code.fit(encode(bins, examples.features), examples.fraud).get_support()
+            selector = DropUninformative(categorical=cls(bins=bins).categorical)
+            keep = selector.fit(encode(bins, examples.features), examples.fraud).get_support()
             bins = [column for column, kept in zip(bins, keep, strict=True) if kept]
         coder = cls(bins=bins)
         if settings.flag_outliers:
@@ -48,6 +49,10 @@ class Coder(Record):
 
     def __call__(self, features: pl.DataFrame) -> Array:
         return self.flagged(encode(self.bins, features))
+
+    @property
+    def categorical(self) -> list[int]:
+        return [place for place, column in enumerate(self.bins) if column.edges is None]
 
     def flagged(self, codes: Array) -> Array:
         return codes if self.flag is None else self.flag.flagged(codes)
@@ -109,8 +114,8 @@ class Training:
 
 
 def _without_blanks(examples: Examples) -> Examples:
-    own = examples.features.select(name for name in examples.features.columns if ": " not in name)
-    blank = own.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
+    # A feature that has no past to go on is NaN and not null, so it drops no row.
+    blank = examples.features.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
     worst = max(blank[examples.fraud].mean(), blank[~examples.fraud].mean())
     if worst > MOST_DROPPED_SHARE:
         raise CounterfoilError(
@@ -123,11 +128,16 @@ def _without_blanks(examples: Examples) -> Examples:
 @dataclass
 class Scorer:
     coder: Coder
+    encoding: Encoding
     members: list[Classifier]
     vote: Vote
 
     def margins(self, codes: Array) -> Array:
-        return np.array([member.margins(codes) for member in self.members], float)
+        """(members, rows)"""
+        if len(codes) > ROWS_AT_ONCE:
+            return np.hstack(list(in_order(self.margins, np.array_split(codes, len(codes) // ROWS_AT_ONCE + 1))))
+        table = self.encoding(codes)
+        return np.array([member.margins(table) for member in self.members], float)
 
     def __call__(self, codes: Array) -> Array:
         return self.vote(self.margins(codes))
@@ -144,14 +154,13 @@ def fit_scorer(
 ) -> Scorer:
     """Train on `rows`. Members are chosen and calibrated on `validation`, or chosen as they were in `like`."""
     recipe, coder = DETECTORS[settings.detector], training.coder
-    categorical = [place for place, column in enumerate(coder.bins) if column.edges is None]
-    encoder = fit_encoder(settings.encoder or recipe.encoding, training.real.codes, categorical)
+    encoding = Encoding.learn(settings.encoder or recipe.encoding, training.real.codes, coder.categorical)
     rounds = {member.name: member.rounds for member in like.members} if like else dict.fromkeys(recipe.candidates)
     members = []
     for name in rounds if validation or like else recipe.candidates[: recipe.keep]:
-        members.append(fit_classifier(name, encoder, rows, categorical, settings.seed, validation, rounds[name]))
+        members.append(fit_classifier(name, encoding, rows, settings.seed, validation, rounds[name]))
         advance(1 / len(rounds))
-    scorer = Scorer(coder, members, Vote.untested(len(members), training.shift(rows)))
+    scorer = Scorer(coder, encoding, members, Vote.untested(len(members), training.shift(rows)))
     if validation is not None:
         margins = scorer.margins(validation.codes)
         skill = [Ranking(validation.fraud, own).average_precision for own in margins]

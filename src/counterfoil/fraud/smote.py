@@ -37,7 +37,9 @@ def smote(rows: pl.DataFrame, columns: list[Column], count: int, rng: np.random.
         start, end = (values.to_physical()[side] for side in (base, other))
         move = ((end.cast(pl.Float64) - start.cast(pl.Float64)) * pl.Series(step)).fill_nan(0).fill_null(0)
         if not values.dtype.is_float():
-            return (start + move.round().cast(pl.Int64)).cast(start.dtype).cast(values.dtype)
+            # Whole seconds stay whole seconds, and multiples of 100 stay multiples of 100.
+            unit = int(np.gcd.reduce(values.to_physical().drop_nulls().to_numpy())) or 1
+            return (start + (move / unit).round().cast(pl.Int64) * unit).cast(start.dtype).cast(values.dtype)
         return (start + move if column.decimals is None else (start + move).round(column.decimals)).cast(values.dtype)
 
     return pl.DataFrame([between(column) for column in columns])

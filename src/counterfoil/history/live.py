@@ -54,6 +54,8 @@ class LivePast:
     """Gives a new row the features that it would get at the end of a batch. Safe to share between threads."""
 
     def __init__(self, history: History, past: pl.DataFrame) -> None:
+        if past.is_empty():
+            past = pl.DataFrame(schema=dict.fromkeys(history.columns, pl.Float64))
         marks = history.marks(past)
         marks = marks[oldest_first(marks)].drop_nulls("moment")
         self._history = history

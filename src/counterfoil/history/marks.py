@@ -21,6 +21,10 @@ def signed_amount(roles: Roles) -> pl.Expr | None:
     return pl.col(roles.amount).cast(pl.Float64) * direction(roles)
 
 
+def money_columns(roles: Roles) -> list[str]:
+    return [name for name in (roles.amount, roles.debit, roles.credit, roles.money_in and roles.money_in[0]) if name]
+
+
 def labels(frame: pl.DataFrame, roles: Roles) -> pl.Expr:
     """FRAUD, GENUINE, or UNKNOWN where the label is blank or its column is absent."""
     if roles.label not in frame.columns:
@@ -48,6 +52,12 @@ class History(Record):
     keys: list[str]  # columns that tell two otherwise equal payments apart
     delay: int
     time_unit: int
+
+    @property
+    def columns(self) -> list[str]:
+        """Those that `marks` cannot do without."""
+        roles = self.roles
+        return [*money_columns(roles), *filter(None, [roles.time, roles.account, roles.party]), *roles.kind]
 
     def marks(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Time, amount and label, and a hash of the account, the party and each kind (0 for a blank)."""
