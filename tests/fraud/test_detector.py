@@ -50,6 +50,11 @@ def test_scores_are_calibrated_to_the_true_rate_after_rebalancing(method, claims
     assert model.predict_proba(test)[:, 1].mean() == pytest.approx(chance.mean(), rel=0.35)
 
 
+def test_rebalancing_does_not_lure_the_booster_into_overfitting(table_detector, claims):
+    weighted = cf.FraudDetector(rebalance="weights").fit(claims()[0])
+    assert weighted.detector_.scorer.members[0].rounds == table_detector.detector_.scorer.members[0].rounds
+
+
 def test_an_alert_budget_is_kept_on_new_rows(claims):
     model = cf.FraudDetector(alert_budget="5%").fit(claims(8000)[0])
     assert model.predict(claims(8000, seed=1)[0]).mean() == pytest.approx(0.05, abs=0.015)

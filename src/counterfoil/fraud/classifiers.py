@@ -158,7 +158,10 @@ def _boost(encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, r
     rounds = rounds or (EARLY_ROUNDS if can_tell else FIRST_ROUNDS)
     best = booster = xgb.train(XGBOOST | {"seed": seed, "nthread": threads}, train, rounds)
     if validation is not None:
-        check, loss = xgb.DMatrix(encoding(validation.codes), validation.fraud, **layout), np.inf
+        # Weighted to the classes' shares in training. Otherwise forgetting a rebalancing would count as progress.
+        shares = np.bincount(rows.fraud, rows.weight) / np.bincount(validation.fraud)
+        weight = shares[validation.fraud.astype(int)]
+        check, loss = xgb.DMatrix(encoding(validation.codes), validation.fraud, weight=weight, **layout), np.inf
         while (now := float(booster.eval(check).rpartition(":")[2])) < loss * (1 - LEAST_GAIN):
             loss, best, done = now, booster.copy(), booster.num_boosted_rounds()
             for step in range(done, min(done + MORE_ROUNDS, MOST_ROUNDS)):

@@ -72,7 +72,15 @@ def _print_card(card: Results, console: Console) -> None:
 
 
 def _print_comparison(comparison: Results, console: Console) -> None:
-    table = Table("Detector", "Rebalancing", "Average precision", "Gain on none", box=box.SIMPLE_HEAD, pad_edge=False)
+    table = Table(
+        "Detector",
+        "Rebalancing",
+        "Average precision",
+        "Gain on none",
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+        show_edge=False,
+    )
     for row in comparison["results"]:
         gain = "" if row["rebalance"] == "none" else span(row["gain"], "+")
         table.add_row(row["detector"], row["rebalance"], span(row["average_precision"]), gain)
