@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from imblearn.pipeline import make_pipeline
 from imblearn.utils.estimator_checks import estimator_checks_generator
+from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import counterfoil as cf
@@ -57,6 +58,11 @@ def test_smote_stays_between_neighbours_of_the_same_category():
     assert ((made["x"] // 1 == 100) == (made["side"] == "high")).all()
     assert set(made["x"] // 1) == {0, 100}
     assert made["x"].is_in(X["x"].implode()).mean() < 0.1
+
+
+def test_a_wide_one_hot_matrix_is_refused():
+    with pytest.raises(cf.CounterfoilError, match="before one-hot encoding"):
+        cf.Rebalancer().fit_resample(sparse.eye(20_000, format="csr"), np.arange(20_000) < 100)
 
 
 def test_weights_and_undersampling_make_no_rows():

@@ -28,6 +28,8 @@ from counterfoil.fraud.rebalanced_file import rebalance_rows
 from counterfoil.fraud.settings import Settings
 from counterfoil.schema.model import Column
 
+MOST_SPARSE_CELLS = 50_000_000  # it is made dense
+
 
 class Rebalancer(BaseSampler):
     """An imbalanced-learn sampler for arrays and for frames of mixed types. Real rows come first, unchanged.
@@ -79,6 +81,10 @@ class Rebalancer(BaseSampler):
         return X, y, is_one_hot
 
     def _fit_resample(self, X: Any, y: Array) -> tuple[Any, Array]:
+        if sparse.issparse(X) and X.shape[0] * X.shape[1] > MOST_SPARSE_CELLS:
+            raise CounterfoilError(
+                f"A sparse matrix may have {MOST_SPARSE_CELLS:,} cells. Rebalance the frame before one-hot encoding it."
+            )
         dense = X.toarray() if sparse.issparse(X) else X
         frame = pl.DataFrame([_series(str(place), column) for place, column in enumerate(dense.T)])
         types: Any = ["float" if t.is_float() else "integer" if t.is_integer() else "category" for t in frame.dtypes]
