@@ -87,7 +87,7 @@ def peer_command(python: Path, peer: str, files: list[str], **request: Any) -> l
 
 
 def timed(command: list[Any], folder: str) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak gigabytes of a whole process, its imports included."""
+    """Wall seconds, CPU seconds and peak gigabytes (at least this process's own) of a command, imports included."""
     log, start = Path(folder, "log"), time.perf_counter()
     with log.open("w") as output:
         process = subprocess.Popen(command, cwd=folder, env=os.environ | OFFLINE, stdout=output, stderr=output)
@@ -184,8 +184,8 @@ def speed(data: Path, peer: Peer, cases: Cases = TABLES) -> None:
             files = written([train, holdout, twin], folder)
             own = timed(our_command(files, schema, folder), folder)
             other = timed(peer_command(peer, "mostlyai-qa", files, account=schema.roles.account), folder)
-        for name, (wall, cpu, memory) in {"Counterfoil": own, "mostlyai-qa": other}.items():
-            print(f"{case}, {name}: {wall:.1f} s, {cpu:.1f} CPU s, {memory:.2f} GB")
+        for name, (wall, cpu, _) in {"Counterfoil": own, "mostlyai-qa": other}.items():
+            print(f"{case}, {name}: {wall:.1f} s, {cpu:.1f} CPU s")
         print(f"{case}: {other[0] / own[0]:.1f} times as fast")
 
 

@@ -1,13 +1,15 @@
 """Run one peer of `counterfoil evaluate`. `evaluation.py` starts it, in the peer's environment."""
 
 import json
+import random
 import sys
 from pathlib import Path
+from statistics import fmean
 
 import pandas as pd
 
 ATTACKS = 1000
-SECRETS = 5
+SECRETS = SPLITS = 5
 
 
 def sdmetrics(train, holdout, twin, request):
@@ -26,15 +28,19 @@ def anonymeter(train, holdout, twin, request):
     names = list(train.columns)
     files = {"ori": train, "syn": twin, "control": holdout}
     singling = SinglingOutEvaluator(**files, n_attacks=ATTACKS, n_cols=4, max_attempts=50 * ATTACKS, seed=0)
-    linking = LinkabilityEvaluator(**files, n_attacks=len(train), aux_cols=(names[::2], names[1::2]), n_neighbors=3)
+    splits = [random.Random(seed).sample(names, len(names)) for seed in range(SPLITS)]
+    linking = [
+        LinkabilityEvaluator(**files, n_attacks=ATTACKS, aux_cols=(split[::2], split[1::2]), n_neighbors=3)
+        for split in splits
+    ]
     guessing = [
         InferenceEvaluator(**files, n_attacks=ATTACKS, secret=secret, aux_cols=[n for n in names if n != secret])
         for secret in names[:: max(len(names) // SECRETS, 1)]
     ]
     return {
         "singling_out": singling.evaluate(mode="multivariate").risk().value,
-        "linkage": linking.evaluate(n_jobs=1).risk().value,
-        "attribute_inference": sum(attack.evaluate(n_jobs=1).risk().value for attack in guessing) / len(guessing),
+        "linkage": fmean(attack.evaluate(n_jobs=1).risk().value for attack in linking),
+        "attribute_inference": fmean(attack.evaluate(n_jobs=1).risk().value for attack in guessing),
     }
 
 

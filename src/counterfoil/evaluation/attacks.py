@@ -68,12 +68,12 @@ def linkage(twin: Sample) -> Score | None:
     width = len(space(twin.study).names)
     if width < 2:
         return None
-    first_half, count = twin.study.rng("linkage").permutation(width) % 2 == 0, min(LINKED_AMONG, points(twin).shape[1])
+    count = min(LINKED_AMONG, points(twin).shape[1])
 
     def links(side: Sample, chosen: Array) -> Array:
-        first, second = (
-            neighbours(twin).search(points(side)[:, chosen], count, using=half)[0] for half in (first_half, ~first_half)
-        )
+        # Each target's columns are split afresh, so that no one lucky split decides the score.
+        half = side.rng("halves").random((len(chosen), width)).argsort(axis=1) % 2 == 0
+        first, second = (neighbours(twin).search(points(side)[:, chosen], count, using=on)[0] for on in (half, ~half))
         return (first[:, :, None] == second[:, None, :]).any(axis=(1, 2))
 
     return against_holdout(*_attack(twin, links))
