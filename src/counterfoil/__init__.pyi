@@ -21,3 +21,6 @@ from .fraud.encoders import HybridEncoder as HybridEncoder
 from .fraud.encoders import IntegerEncoder as IntegerEncoder
 from .fraud.encoders import OneHotEncoder as OneHotEncoder
 from .api.demo import demo as demo
+from .api.loading import load as load
+from .api.twins import Model as Model
+from .api.twins import fit as fit

@@ -1,5 +1,7 @@
 """The `counterfoil` command. Commands import the library only when they run, so that `--help` is quick."""
 
+import os
+import signal
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -30,12 +32,17 @@ def start(
 
 
 def main() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
     try:
         app()
     except (CounterfoilError, OSError) as error:
         console.print(f"Error: {error}", style="red")
         sys.exit(2)
+    except MemoryError:
+        console.print("Error: There is not enough memory. Use fewer rows or columns.", style="red")
+        sys.exit(2)
     except SystemExit as stop:
         if stop.code == 130:  # Typer's code for Ctrl-C
             console.print("Stopped. No unfinished file was left.")
+            os._exit(130)  # a normal exit would wait for the worker threads
         raise

@@ -114,8 +114,10 @@ def _with_dtype(values: pl.Series, column: ColumnLayout | None) -> pl.Series:
         return (text if column.blank is None else text.fill_null(column.blank)).cast(dtype)
     if column.date:
         values = spell(values, column)
-    if dtype == pl.Null or (dtype == pl.Boolean and values.dtype == pl.String):
-        return values if dtype == pl.Null else values.replace_strict({"false": False, "true": True}, default=None)
+    if dtype == pl.Null:
+        return values if values.count() else pl.Series(values.name, [None] * len(values))
+    if dtype == pl.Boolean and values.dtype == pl.String:
+        return values.replace_strict({"false": False, "true": True}, default=None)
     if isinstance(dtype, pl.Datetime) and dtype.time_zone and values.dtype == pl.Date:
         return _midnights(values, dtype)
     if dtype.is_integer() and values.dtype.is_float():

@@ -1,5 +1,6 @@
 """The model file: a zip of versioned JSON and arrays. Loading it runs no code."""
 
+import hashlib
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -20,6 +21,18 @@ from counterfoil.store.record import Record
 FORMAT_VERSION = 1
 MOST_BYTES = 2 * 1024**3
 
+_DAMAGE = (
+    zipfile.BadZipFile,
+    zlib.error,
+    SafetensorError,
+    EOFError,
+    OSError,
+    LookupError,
+    RuntimeError,
+    TypeError,
+    ValueError,
+)
+
 Content = TypeVar("Content", bound=Record)
 
 
@@ -28,18 +41,25 @@ class Manifest(BaseModel):
     format_version: int
     written_by: str
     kind: str
+    sha256: str = ""  # of the two other members, one after the other
 
 
 def save(path: Path, kind: str, content: Record) -> None:
     """Write `content` atomically. `kind` tells `counterfoil.load` what to make of it."""
     arrays: dict[str, Array] = {}
+    fields = content.model_dump_json(context=arrays).encode()
+    packed = safetensors.numpy.save({key: array.copy(order="C") for key, array in arrays.items()})
     manifest = Manifest(
-        format="counterfoil", format_version=FORMAT_VERSION, written_by=version("counterfoil"), kind=kind
+        format="counterfoil",
+        format_version=FORMAT_VERSION,
+        written_by=version("counterfoil"),
+        kind=kind,
+        sha256=_digest(fields, packed),
     )
     members = {
         "manifest.json": manifest.model_dump_json(indent=2).encode(),
-        "model.json": content.model_dump_json(context=arrays).encode(),
-        "arrays.safetensors": safetensors.numpy.save({key: array.copy(order="C") for key, array in arrays.items()}),
+        "model.json": fields,
+        "arrays.safetensors": packed,
     }
     with atomic(path) as scratch, zipfile.ZipFile(scratch, "w") as archive:
         for name, data in members.items():
@@ -56,16 +76,23 @@ def load(path: Path, kind: str, content: type[Content]) -> Content:
     with _opened(path) as (archive, manifest):
         if manifest.kind != kind:
             raise CounterfoilError(f"{path} holds a {manifest.kind} model, but a {kind} model is needed here.")
-        arrays = safetensors.numpy.load(archive.read("arrays.safetensors"))
-        return content.model_validate_json(archive.read("model.json"), context=arrays)
+        fields, arrays = archive.read("model.json"), archive.read("arrays.safetensors")
+        if _digest(fields, arrays) != manifest.sha256:
+            raise ValueError("the members do not belong together")
+        return content.model_validate_json(fields, context=safetensors.numpy.load(arrays))
+
+
+def _digest(fields: bytes, arrays: bytes) -> str:
+    return hashlib.sha256(fields + arrays).hexdigest()
 
 
 @contextmanager
 def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
     if not path.is_file():
         raise CounterfoilError(f"There is no file {path}.")
+    file = path.open("rb")  # before the rest, since a file that may not be read is not a damaged one
     try:
-        with zipfile.ZipFile(path) as archive:
+        with file, zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                 raise CounterfoilError(f"{path} unpacks to more than the limit of {MOST_BYTES >> 30} GiB.")
             manifest = Manifest.model_validate_json(archive.read("manifest.json"))
@@ -77,5 +104,5 @@ def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
             yield archive, manifest
     except CounterfoilError:
         raise
-    except (zipfile.BadZipFile, zlib.error, SafetensorError, EOFError, LookupError, RuntimeError, ValueError) as error:
+    except _DAMAGE as error:
         raise CounterfoilError(f"{path} is not a Counterfoil model file, or it is damaged.") from error

@@ -1,0 +1,33 @@
+"""What twins of tables and of ledgers have in common."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from typing import Annotated, Any
+
+import polars as pl
+from pydantic import BeforeValidator
+
+from counterfoil.generators.methods import stored_model
+from counterfoil.generators.request import Request
+from counterfoil.prepare.preparation import ColumnTreatment, Preparation
+from counterfoil.schema.model import Schema
+from counterfoil.store.record import Record
+
+
+class Twin(Record):
+    """A fitted method between the preparation of its input and the restoring of its output."""
+
+    source: Schema
+    rows: int
+    preparation: Preparation
+    treatment: list[ColumnTreatment]
+    method: str
+    model: Annotated[Any, BeforeValidator(stored_model)]
+
+    @abstractmethod
+    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
+        """The sample in typed parts. A request that cannot be met is refused before the first."""
+
+    def sample(self, **request: Any) -> pl.DataFrame:
+        """The whole sample, for the fields of a `Request`."""
+        return pl.concat(self.batches(Request(**request)))

@@ -1,0 +1,54 @@
+"""Learning a twin of typed data."""
+
+import logging
+import time
+
+import numpy as np
+import polars as pl
+
+from counterfoil.errors import CounterfoilError
+from counterfoil.generators.ledger_twin import LedgerTwin
+from counterfoil.generators.methods import choose
+from counterfoil.generators.request import check_seed
+from counterfoil.generators.table_twin import TableTwin
+from counterfoil.prepare.rarity import FEWEST
+from counterfoil.schema.model import Schema
+
+logger = logging.getLogger(__name__)
+
+FEWEST_ROWS = 20
+RESERVED_TIME = 0.1  # of the limit, for what follows the last model
+
+
+def learn(
+    frame: pl.DataFrame,
+    schema: Schema,
+    *,
+    method: str | None = None,
+    seed: int | None = None,
+    max_time: float | None = None,
+    keep_categories: bool = False,
+    accounts: tuple[pl.DataFrame, Schema] | None = None,
+) -> TableTwin | LedgerTwin:
+    """Fit `method` within `max_time` seconds. With `keep_categories`, no category or text is private."""
+    check_seed(seed)
+    if max_time is not None and not max_time > 0:
+        raise CounterfoilError("--max-time must be more than 0 seconds.")
+    deadline = time.monotonic() + (max_time or np.inf) * (1 - RESERVED_TIME)
+    method, rng = choose(method, schema.shape), np.random.default_rng(seed)
+    if len(frame) < FEWEST_ROWS:
+        raise CounterfoilError(f"A twin needs at least {FEWEST_ROWS} rows to learn from, and there are {len(frame)}.")
+    if keep_categories:
+        schema = schema.model_copy(deep=True)
+        schema.roles.keep += [column.name for column in schema.columns if column.type in ("category", "text")]
+    account = schema.roles.account
+    if (frame[account].n_unique() if account else 1 if schema.shape == "ledger" else FEWEST) < FEWEST:
+        logger.warning(
+            f"There are fewer than {FEWEST} accounts. Names are invented and amounts and paydays are shifted, but the "
+            "twin still shows these people's habits and is not fit for sharing."
+        )
+    if schema.shape == "ledger":
+        return LedgerTwin.fit(frame, schema, accounts, method, rng, deadline)
+    if accounts:
+        raise CounterfoilError("--accounts-table goes with a ledger, but the data is a table.")
+    return TableTwin.fit(frame, schema, method, rng, deadline)

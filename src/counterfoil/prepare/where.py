@@ -1,0 +1,109 @@
+"""A user's conditions in terms of prepared columns."""
+
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import polars as pl
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.prepare.numbers import NumberCodec
+from counterfoil.prepare.preparation import Preparation
+from counterfoil.prepare.rarity import FEWEST
+from counterfoil.prepare.table import SECONDS_A_DAY, Conditions, same
+from counterfoil.prepare.vocabulary import Vocabulary
+
+_TRUTHS = dict.fromkeys(("1", "yes", "y", "t"), "true") | dict.fromkeys(("0", "no", "n", "f"), "false")
+_BLANKS = ("None", "nan", "NaT", "<NA>")  # how the missing values of Python, NumPy and pandas print
+
+
+def allowed_values(where: Mapping[str, Any], preparation: Preparation) -> dict[str, Array]:
+    """For each column in `where`, the prepared values that it may take."""
+    allowed = {}
+    for name, wanted in where.items():
+        several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+        if not (texts := [_text(value) for value in (wanted if several else [wanted])]):
+            raise CounterfoilError(f"--where needs at least one value for {name!r}.")
+        if name in preparation.vocabularies:
+            allowed[name] = np.unique(
+                np.concatenate([_codes(name, text, preparation.vocabularies[name]) for text in texts])
+            )
+        elif codec := preparation.numbers.get(name):
+            allowed[name] = codec.encode(np.unique(np.concatenate([_numbers(name, text, codec) for text in texts])))
+        else:
+            raise CounterfoilError(f"--where cannot set {name!r}: its values are made up or worked out, not drawn.")
+    return allowed
+
+
+def as_conditions(allowed: dict[str, Array], preparation: Preparation) -> Conditions:
+    """Move conditions on derived columns to the columns that they are derived from."""
+    allowed, totals = dict(allowed), []
+    for lookup in preparation.lookups:
+        if lookup.child in allowed:
+            parents = lookup.parents[among(lookup.children, allowed.pop(lookup.child))]
+            allowed[lookup.parent] = parents[among(parents, allowed.get(lookup.parent, parents))]
+            if not len(allowed[lookup.parent]):
+                raise CounterfoilError(f"No row meets the conditions: {lookup.parent!r} fixes {lookup.child!r}.")
+    for rule in preparation.sums:
+        values = allowed.pop(rule.total, np.zeros(0))
+        # Any other condition on a total is met by drawing rows until enough of them fit.
+        drawn = not rule.blank_is_zero and not {rule.first, rule.second} & preparation.derived
+        if drawn and len(values) == 1 and not np.isnan(values[0]):
+            totals.append((rule.first, rule.second, float(values[0])))
+    return Conditions(allowed, totals)
+
+
+def among(values: Array, allowed: Array) -> Array:
+    return np.isin(values, allowed) | same(values, np.array(np.nan)) & np.isnan(allowed).any()
+
+
+def _text(value: Any) -> str:
+    return "" if not isinstance(value, str) and str(value) in _BLANKS else str(value)
+
+
+def _codes(name: str, text: str, vocabulary: Vocabulary) -> Array:
+    entries = pl.Series(vocabulary.entries, dtype=pl.String).fill_null("")
+    loose = text.strip().lower()
+    loose = _TRUTHS.get(loose, loose) if vocabulary.dtype == "boolean" else loose
+    matches = [entries == text, entries.str.strip_chars().str.to_lowercase() == loose]
+    if vocabulary.dtype in ("integer", "float"):
+        number = pl.Series([{"true": "1", "false": "0"}.get(loose, loose)]).cast(pl.Float64, strict=False)
+        matches.append((entries.cast(pl.Float64, strict=False) == number).fill_null(False))
+    for match in matches:
+        if match.any():
+            return np.flatnonzero(match.to_numpy())
+    raise CounterfoilError(
+        f"The model has no such value in {name!r}. Values that fewer than {FEWEST} accounts or rows use are replaced, "
+        "unless the column is given to --keep."
+    )
+
+
+def _numbers(name: str, text: str, codec: NumberCodec) -> Array:
+    value = _number(name, text, codec)
+    if codec.kind != "timestamp" or np.isnan(value) or len(text.strip()) > len("YYYY-MM-DD"):
+        return np.array([value])
+    moments = codec.grid.snap(value + np.arange(SECONDS_A_DAY))  # a date alone means any time on that day
+    return moments[(moments >= value) & (moments < value + SECONDS_A_DAY)]
+
+
+def _number(name: str, text: str, codec: NumberCodec) -> float:
+    if not (text := text.strip()):
+        return np.nan
+    try:
+        value = _seconds(datetime.fromisoformat(text), codec.zone) if codec.grid.calendar else float(text)
+    except ValueError:
+        example = "a date such as 2024-12-31" if codec.grid.calendar else "a number such as 1234.5"
+        raise CounterfoilError(f"--where needs {example} for {name!r}.") from None
+    if not np.isfinite(value) or (codec.kind == "integer" and value % 1):
+        raise CounterfoilError(
+            f"--where needs a {'whole' if codec.kind == 'integer' else 'finite'} number for {name!r}."
+        )
+    return value
+
+
+def _seconds(moment: datetime, zone: str | None) -> float:
+    local = moment.astimezone(ZoneInfo(zone)) if moment.tzinfo and zone else moment
+    return (local.replace(tzinfo=None) - datetime(1970, 1, 1)).total_seconds()
