@@ -181,3 +181,12 @@ def test_other_scripts_are_kept_when_common_and_invented_when_rare(common, rare)
 def test_a_placeholder_keeps_its_value_and_rate():
     real = ODD_COLUMNS["sentinel"]
     assert (twin_of({"x": real})["x"] == real.min()).mean() == pytest.approx((real == real.min()).mean(), abs=0.02)
+
+
+def test_a_time_limit_too_short_for_all_rows_still_gives_a_valid_twin(caplog):
+    low, high = np.sort(np.random.default_rng(1).integers(10**5, size=(2, 25_000)), axis=0)
+    with caplog.at_level("INFO", "counterfoil"):
+        twin = twin_of({"low": low, "high": high, "shop": [f"shop {n % 9_000}" for n in low]}, max_time=0.001)
+    assert "learns from 20,000 of 25,000 rows" in caplog.text
+    assert len(twin) == 25_000
+    assert (twin["low"] <= twin["high"]).all()

@@ -1,5 +1,7 @@
 """The twin of a table: prepare, method, restore."""
 
+import logging
+import time
 from collections.abc import Iterator
 from typing import Literal
 
@@ -15,13 +17,18 @@ from counterfoil.generators.request import Request
 from counterfoil.parallel import in_order
 from counterfoil.prepare.preparation import Preparation
 from counterfoil.prepare.rules import find_rules
+from counterfoil.prepare.table import Table
 from counterfoil.prepare.vocabulary import Keys
 from counterfoil.prepare.where import allowed_values, among, as_conditions
 from counterfoil.progress import track
 from counterfoil.schema.model import Schema
 from counterfoil.stats.split import owners
 
+logger = logging.getLogger(__name__)
+
 BLOCK_ROWS = 16_384
+# Binning and counting cannot be cut short. At this rate they take about half of a time limit on one core.
+CELLS_A_SECOND, ALWAYS_LEARNED_ROWS = 250_000, 20_000
 MOST_REDRAWS = 30
 MOST_TRIED_IN_VAIN = 50_000
 
@@ -35,7 +42,7 @@ class TableTwin(Twin):
     ) -> "TableTwin":
         with track("Preparing the columns"):
             preparation, table = Preparation.fit(frame, schema, owners(frame, schema), find_rules(frame, schema), rng)
-        model = METHODS[method].load().fit(table, rng, deadline)
+        model = METHODS[method].load().fit(_affordable(table, deadline, rng), rng, deadline)
         return cls(
             source=schema,
             rows=len(frame),
@@ -76,3 +83,12 @@ class TableTwin(Twin):
                 break
             asked = min(2 * missing * asked // (len(good) + 1) + 16, 2 * BLOCK_ROWS)
         raise CounterfoilError("Too few rows meet the conditions together with the data's rules. Ask for fewer.")
+
+
+def _affordable(table: Table, deadline: float, rng: np.random.Generator) -> Table:
+    """The table, or as many of its rows as can be learned from before the deadline."""
+    rows = max((deadline - time.monotonic()) * CELLS_A_SECOND / len(table.columns), ALWAYS_LEARNED_ROWS)
+    if rows >= len(table):
+        return table
+    logger.info(f"To keep --max-time, the model learns from {int(rows):,} of {len(table):,} rows.")
+    return table.take(np.sort(rng.choice(len(table), int(rows), replace=False)))

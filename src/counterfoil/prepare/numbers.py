@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
-from counterfoil.prepare.rarity import FEWEST, public_bounds, reach
+from counterfoil.prepare.rarity import FEWEST, count_units, public_bounds, reach
 from counterfoil.prepare.table import SECONDS_A_DAY, SIGNIFICANT_DIGITS, Grid
 from counterfoil.schema.model import Column
 from counterfoil.store.record import Record
@@ -39,8 +39,9 @@ class NumberCodec(Record):
     def fit(cls, series: pl.Series, column: Column, units: Array) -> "NumberCodec":
         if series.dtype == pl.Date:
             return cls(kind="date", grid=Grid(step=SECONDS_A_DAY, calendar=True))
-        placeholders = _placeholders(as_floats(series), units)
-        values = without_far_outliers(_swapped(as_floats(series), placeholders), units)
+        values = as_floats(series)
+        placeholders = _placeholders(values, units)
+        values = without_far_outliers(_swapped(values, placeholders), units)
         if isinstance(series.dtype, pl.Datetime):
             grid = grid_of(values, units, 6 if (values % 1 > 0).any() else 0)
             return cls(kind="timestamp", grid=grid.model_copy(update={"calendar": True}), zone=series.dtype.time_zone)
@@ -75,9 +76,10 @@ def _placeholders(values: Array, units: Array) -> list[tuple[float, float]]:
     ends = present.min(), present.max()
     if not (ordinary := np.abs(present[~np.isin(present, ends)]).max(initial=0)):
         return []
-    far = [end for end in ends if abs(end) / FAR_PLACEHOLDER > ordinary]
+    if not (far := [end for end in ends if abs(end) / FAR_PLACEHOLDER > ordinary]):
+        return []
     stand_in = 10 ** np.ceil(np.log10(np.abs(present[~np.isin(present, far)]).max()) + 1)
-    return [(end, np.sign(end) * stand_in) for end in far if len(np.unique(units[values == end])) >= FEWEST]
+    return [(end, np.sign(end) * stand_in) for end in far if count_units(units[values == end]) >= FEWEST]
 
 
 def _swapped(values: Array, pairs: list[tuple[float, float]]) -> Array:
@@ -91,7 +93,7 @@ def grid_of(values: Array, units: Array, decimals: int | None) -> Grid:
     used = ~np.isnan(values) & (values != 0)
     if decimals is None or np.abs(values[used]).max(initial=0) * 10.0**decimals >= 10 ** (SIGNIFICANT_DIGITS + 1):
         return Grid.fine_enough_for(values)
-    if len(np.unique(units[used])) < FEWEST:  # their common divisor could be one person's value
+    if count_units(units[used]) < FEWEST:  # their common divisor could be one person's value
         return Grid(decimals=decimals)
     return Grid(
         decimals=decimals, step=max(int(np.gcd.reduce(np.rint(values[used] * 10**decimals).astype(np.int64))), 1)

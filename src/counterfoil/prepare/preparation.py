@@ -19,7 +19,7 @@ from counterfoil.prepare.numbers import (
     shifted,
     within_public_bounds,
 )
-from counterfoil.prepare.rarity import FEWEST
+from counterfoil.prepare.rarity import FEWEST, count_units
 from counterfoil.prepare.rules import AddsUp, AtMost, Fixes, Rule
 from counterfoil.prepare.stencils import RESERVED
 from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid, Order, Table
@@ -139,7 +139,7 @@ class Preparation(Record):
         name = series.name
         codec = self.numbers[name] = NumberCodec.fit(series, schema[name], units)
         values = codec.encode(as_floats(series))
-        owners = len(np.unique(units[~np.isnan(values)]))
+        owners = count_units(units[~np.isnan(values)])
         if 0 < owners < FEWEST <= units.max() + 1 and name not in (schema.roles.time, *schema.roles.keep):
             self.treatment.append(ColumnTreatment(name=name, action="left blank, as too few have a value"))
             return np.full(len(values), np.nan)

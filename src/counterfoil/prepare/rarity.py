@@ -14,6 +14,10 @@ def reach(codes: Array, units: Array, size: int) -> Array:
     return np.bincount(pairs[np.diff(pairs, prepend=-1) != 0] // span, minlength=size)
 
 
+def count_units(units: Array) -> int:
+    return int(np.count_nonzero(np.bincount(units)))
+
+
 def round_significant(values: Array, digits: int) -> Array:
     """Round to a number of significant digits. Zeros, infinities and blanks stay as they are."""
     ordinary = np.isfinite(values) & (values != 0)
