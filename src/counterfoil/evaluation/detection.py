@@ -23,7 +23,7 @@ def _detect(sides: list[tuple[Features, Array]], what: str) -> Score:
     sizes = [len(fold) for _, fold in sides]
     if min(sizes) < FOLDS:
         raise Unmeasured(f"each file needs at least {FOLDS} {what}")
-    is_twin, weights = np.repeat([False, True], sizes), np.repeat(np.mean(sizes) / sizes, sizes)
+    is_twin, weights = np.repeat([False, True], sizes), np.repeat(np.mean(sizes) / np.array(sizes), sizes)
     scores, gains = np.zeros(len(matrix)), np.zeros(matrix.shape[1])
     for half in (fold % 2 == 0, fold % 2 == 1):
         booster = boost(matrix[half], is_twin[half], weights[half], ROUNDS, objective="binary:logistic", base_score=0.5)

@@ -75,7 +75,8 @@ def worst_column(sample: Sample) -> Score:
 
 def _blanks(sample: Sample, name: str) -> Contrast:
     counts = [_binned_counts(side, name) for side in (sample.real, sample)]
-    return contrast(sample, *(np.add.reduceat(side, [BLANK, BLANK + 1], axis=1) for side in counts))
+    real, own = (np.add.reduceat(side, [BLANK, BLANK + 1], axis=1) for side in counts)
+    return contrast(sample, real, own)
 
 
 @beside_holdout

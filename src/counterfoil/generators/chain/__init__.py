@@ -1,0 +1,1 @@
+"""The default for tables: columns drawn one after another."""

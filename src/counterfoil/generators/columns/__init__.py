@@ -1,0 +1,1 @@
+"""Models of one column given others, shared by the default generators."""

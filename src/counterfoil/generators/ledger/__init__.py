@@ -1,0 +1,1 @@
+"""The default for ledgers: accounts simulated from event to event."""

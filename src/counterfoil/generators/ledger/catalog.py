@@ -1,0 +1,124 @@
+"""All that a transaction can be: a direction, its kind columns, a party, and the columns that the party fixes."""
+
+import numpy as np
+import polars as pl
+
+from counterfoil.arrays import Array
+from counterfoil.generators.columns.association import LEVELS, behaviour_order
+from counterfoil.prepare.bins import CodeBins
+from counterfoil.prepare.book import Book
+from counterfoil.prepare.rarity import FEWEST, reach
+from counterfoil.prepare.table import Codes
+from counterfoil.store.record import Record, Stored
+from counterfoil.trees.boosting import Training
+from counterfoil.trees.conditional import Conditional, Given
+
+# A party fixes a column if it leaves at most this share of the doubt about it.
+DOUBT_LEFT = 0.2
+SIZE_LEVELS = 12
+MOST_NAMED = 200
+GROUP, IDENTITY, POPULARITY, TYPICAL, LOYALTY, TRAITS = range(6)
+
+
+def codes_of(columns: list[Array]) -> tuple[Array, Array]:
+    """A code for each distinct combination, in sorted order, and the first row that has it."""
+    codes = np.zeros(len(columns[0]), np.int64)
+    for column in columns:
+        _, first, codes = np.unique(
+            codes * (np.ptp(column) + 1) + column - column.min(), return_index=True, return_inverse=True
+        )
+    return codes, first
+
+
+class Catalog(Record):
+    """Entries fall into groups: a kind of transaction, or several rare kinds of one direction."""
+
+    columns: dict[str, Stored]
+    sign: Stored
+    traits: Stored  # uint8 (traits, entries)
+    typical: Stored  # a coarse size of its amounts
+    groups: int
+
+    @classmethod
+    def fit(cls, book: Book) -> tuple["Catalog", Array]:
+        """The catalog and each row's entry."""
+        rows, account, sign, size = book.rows, book.account, np.sign(book.amount), np.log1p(np.abs(book.amount))
+        kind, first = codes_of([sign, *(rows.columns[name] for name in book.kinds)])
+        level = np.quantile(size, np.arange(1, SIZE_LEVELS) / SIZE_LEVELS).searchsorted(size)
+        order = behaviour_order(kind, len(first), [level, np.roll(kind, 1) % LEVELS])
+        # Kinds that agree in the broadest column, such as the channel, stand together.
+        broadest = sorted((rows.columns[name][first] for name in book.kinds), key=np.max)[: len(book.kinds) > 1]
+        order = order[np.lexsort([column[order] for column in (*broadest, sign[first])])]
+        kinds = CodeBins.fit(kind, account, order, sections=sign[first], most=MOST_NAMED // 2)
+        group = kinds.index(kind)
+
+        names = [*book.kinds, *([book.party, *_fixed_by(book, book.party)] if book.party else [])]
+        entry, first = codes_of([kind, *(rows.columns[name] for name in names)])
+        count, users = np.bincount(entry), reach(entry, account, len(first))
+        public = users >= FEWEST
+        # For a private entry, only the twelfth of all sizes that it falls in is kept.
+        own_level = np.rint(np.bincount(entry, level) / count).astype(int)
+        coarse = np.quantile(size, (np.arange(SIZE_LEVELS) + 0.5) / SIZE_LEVELS)[own_level]
+        typical = np.round(np.where(public, np.bincount(entry, size) / count, coarse), 1)
+        named = public & (np.argsort(np.argsort(-count * public, kind="stable")) < MOST_NAMED)
+        identity = MOST_NAMED + own_level + SIZE_LEVELS * (sign[first] > 0)
+        identity[named] = np.argsort(np.lexsort((typical[named], group[first][named])))
+        traits = [group[first], identity, 2 * np.log2(users), 10 * typical, public * (1 + 4 * np.log2(count / users))]
+        columns = {name: rows.columns[name][first] for name in names}
+        traits = np.clip(traits, 0, 255).astype(np.uint8)
+        return cls(
+            columns=columns, sign=sign[first], traits=traits, typical=np.expm1(typical), groups=len(kinds)
+        ), entry
+
+    @property
+    def group(self) -> Array:
+        return self.traits[GROUP].astype(np.int64)
+
+
+def _fixed_by(book: Book, party: str) -> list[str]:
+    fixed = []
+    for name, field in book.rows.fields.items():
+        if isinstance(field, Codes) and name not in (party, book.rows.label, *book.kinds):
+            pairs = pl.DataFrame({"party": book.rows.columns[party], "value": book.rows.columns[name]})
+            pairs = pairs.filter(pl.len().over("party") > 1)
+            counts = pairs.group_by("party", "value").len()
+            agreeing = counts.group_by("party").agg(pl.max("len") - 1)["len"].sum()
+            repeats = len(pairs) - pairs["party"].n_unique()
+            by_chance = np.bincount(book.rows.columns[name]).max() / len(book.rows)
+            if repeats and 1 - agreeing / repeats <= DOUBT_LEFT * (1 - by_chance):
+                fixed.append(name)
+    return fixed
+
+
+class Picker(Record):
+    """Chooses an entry of a given group for an account that has not used it."""
+
+    entries: Stored
+    bins: CodeBins
+    group_of_bin: Stored
+    model: Conditional
+
+    @classmethod
+    def fit(cls, catalog: Catalog, chosen: Array, account: Array, features: Array, training: Training) -> "Picker":
+        entries, codes = np.unique(chosen, return_inverse=True)
+        traits = catalog.traits[:, entries]
+        order = np.lexsort((traits[TYPICAL], traits[POPULARITY] // 3, traits[GROUP]))
+        bins = CodeBins.fit(codes, account, order, sections=traits[GROUP])
+        group_of_bin = traits[GROUP, bins.order[bins.starts[:-1]]]
+        given = _within_group(group_of_bin, catalog.group[chosen], features)
+        return cls(
+            entries=entries,
+            bins=bins,
+            group_of_bin=group_of_bin,
+            model=Conditional.fit(bins.index(codes), given, training),
+        )
+
+    def draw(self, group: Array, features: Array, rng: np.random.Generator) -> Array:
+        return self.entries[
+            self.bins.draw(self.model.draw(_within_group(self.group_of_bin, group, features), rng), rng)
+        ]
+
+
+def _within_group(group_of_bin: Array, group: Array, features: Array) -> Given:
+    low, high = group_of_bin.searchsorted(group), group_of_bin.searchsorted(group, "right") - 1
+    return Given(features, low=low, high=high)

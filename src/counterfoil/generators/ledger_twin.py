@@ -1,0 +1,190 @@
+"""The twin of a ledger: prepare, method, restore. Balances are computed here, never drawn."""
+
+import logging
+from collections.abc import Iterator
+from functools import partial
+from typing import Literal
+
+import numpy as np
+import polars as pl
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.generators.base import Twin
+from counterfoil.generators.contract import Blocks, LedgerMethod
+from counterfoil.generators.methods import METHODS
+from counterfoil.generators.request import Request
+from counterfoil.parallel import in_order
+from counterfoil.prepare.attributes import Attributes
+from counterfoil.prepare.book import Drawn, Window, balances
+from counterfoil.prepare.bookkeeping import book_of
+from counterfoil.prepare.preparation import ColumnTreatment, Preparation
+from counterfoil.prepare.rules import find_rules
+from counterfoil.prepare.table import SECONDS_A_DAY
+from counterfoil.prepare.vocabulary import Keys
+from counterfoil.prepare.where import allowed_values, among
+from counterfoil.progress import track
+from counterfoil.schema.ledger import LedgerForm, from_ledger, in_file_order, to_ledger
+from counterfoil.schema.model import Schema
+
+logger = logging.getLogger(__name__)
+
+BLOCK_ROWS = 100_000
+FEWEST_IN_BLOCK, MOST_IN_BLOCK = 64, 30_000  # accounts
+MOST_YEARS = 200
+# A condition is given up on once this many rows have been drawn for each account that met it.
+MOST_ROWS_PER_MATCH = 300_000
+
+
+class LedgerTwin(Twin):
+    shape: Literal["ledger"] = "ledger"
+    form: LedgerForm
+    accounts: int
+    start: int
+    end: int
+    attributes: Attributes | None
+
+    @classmethod
+    def fit(
+        cls,
+        frame: pl.DataFrame,
+        schema: Schema,
+        accounts: tuple[pl.DataFrame, Schema] | None,
+        method: str,
+        rng: np.random.Generator,
+        deadline: float,
+    ) -> "LedgerTwin":
+        roles, ledger = schema.roles, to_ledger(frame, schema)
+        as_filed = np.argsort(ledger.order)
+        money = [name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name]
+        rows = ledger.rows[as_filed]
+        preparation, table = Preparation.fit(
+            rows.drop(money), schema, ledger.account[as_filed], find_rules(rows, schema), rng
+        )
+        attributes, of_accounts = None, None
+        if accounts:
+            if not roles.account:
+                raise CounterfoilError(
+                    "An accounts table needs a ledger with an account column. Name it with --account."
+                )
+            attributes, of_accounts = Attributes.fit(
+                *accounts, ledger.rows[roles.account].unique(maintain_order=True), rng
+            )
+        book = book_of(ledger, table.take(ledger.order), roles, of_accounts, rng)
+        days = book.rows.columns[book.time] // SECONDS_A_DAY
+        start, end = int(days.min()), int(days.max())
+        if end - start > 366 * MOST_YEARS:
+            raise CounterfoilError(
+                f"The dates in {roles.time!r} span more than {MOST_YEARS} years. Check them for placeholders."
+            )
+        actions = dict.fromkeys(money, "drawn from rounded bins") | {roles.balance: "worked out from the amounts"}
+        treatment = [*preparation.treatment, *(ColumnTreatment(name=name, action=actions[name]) for name in money)]
+        return cls(
+            source=schema,
+            rows=len(frame),
+            preparation=preparation,
+            treatment=sorted(treatment, key=lambda column: schema.names.index(column.name)),
+            method=method,
+            model=METHODS[method].load().fit(book, rng, deadline),
+            form=ledger.form,
+            accounts=int(ledger.account.max()) + 1,
+            start=start,
+            end=end,
+            attributes=attributes,
+        )
+
+    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
+        return (ledger for ledger, _ in self.batches_with_accounts(request))
+
+    def batches_with_accounts(self, request: Request) -> Iterator[tuple[pl.DataFrame, pl.DataFrame | None]]:
+        """Parts of the ledger, each with its rows of the accounts table if one was learned."""
+        blocks = Blocks.of(request.seed)
+        parts = self._drawn(request, blocks)
+        if not self.form.by_account:  # a file in time order can only be written once every account is there
+            parts = iter([Drawn.joined(list(parts))])
+        several = bool(request.num_rows) or (request.num_accounts or self.accounts) > 1
+        rows = accounts = 0
+        for drawn in parts:
+            yield self._restore(drawn, rows, accounts, blocks.entropy, several)
+            rows, accounts = rows + len(drawn.account), accounts + len(drawn.opening)
+
+    def _drawn(self, request: Request, blocks: Blocks) -> Iterator[Drawn]:
+        """Blocks of accounts that have rows and meet the conditions, until there are as many as were asked for."""
+        window, allowed = self._window(request), allowed_values(request.check_for(self.source), self.preparation)
+        rows_each = max(self.rows / self.accounts * (window.end - window.start + 1) / (self.end - self.start + 1), 1)
+        size = int(np.clip(BLOCK_ROWS / rows_each, FEWEST_IN_BLOCK, MOST_IN_BLOCK))
+        missing = int(request.num_rows or request.num_accounts or self.accounts)
+        tried = kept = numbered = 0
+        with track("Drawing accounts", missing) as advance:
+            while missing:
+                if tried * rows_each > MOST_ROWS_PER_MATCH * (kept + 1):
+                    raise CounterfoilError(
+                        f"Only {kept:,} of {tried:,} accounts drawn meet the conditions. Ask for something commoner."
+                    )
+                wanted = missing / rows_each if request.num_rows else missing
+                wanted = int(np.ceil(wanted * (1.5 * (tried + 1) / (kept + 1) if tried else 1)))
+                wanted = min(wanted, 4 * size) if allowed else wanted
+                count = -(-wanted // size)
+                jobs = [(numbered + block, -(-wanted // count)) for block in range(count)]
+                tried, numbered = tried + wanted, numbered + count
+                for drawn in in_order(partial(self._block, window, allowed, blocks), jobs):
+                    kept += len(drawn.opening)
+                    drawn = drawn.head(rows=missing) if request.num_rows else drawn.head(accounts=missing)
+                    if made := len(drawn.account if request.num_rows else drawn.opening):
+                        advance(made)
+                        yield drawn
+                    if not (missing := missing - made):
+                        break
+
+    def _block(self, window: Window, allowed: dict[str, Array], blocks: Blocks, job: tuple[int, int]) -> Drawn:
+        model: LedgerMethod = self.model
+        drawn = model.draw(job[1], window, blocks.rng(job[0]))
+        columns = self._columns(drawn)
+        meets = np.all(
+            [np.ones(len(drawn.account), bool), *(among(columns[name], values) for name, values in allowed.items())],
+            axis=0,
+        )
+        return drawn.of_accounts(np.unique(drawn.account[meets]))
+
+    def _columns(self, drawn: Drawn) -> dict[str, Array]:
+        columns = {name: values[drawn.account] for name, values in drawn.accounts.items() if name in self.source.names}
+        if amount := self.source.roles.amount:  # a rule may add it up with another column
+            sign = {"signed": 1, "money out positive": -1}.get(self.form.convention, np.sign(drawn.amount))
+            columns[amount] = drawn.amount * sign / 10**self.form.decimals
+        return self.preparation.complete(drawn.rows | columns)
+
+    def _restore(
+        self, drawn: Drawn, rows: int, accounts: int, salt: int, several: bool
+    ) -> tuple[pl.DataFrame, pl.DataFrame | None]:
+        schema, columns = self.source, self._columns(drawn)
+        places = np.arange(len(drawn.account))
+        if not self.form.by_account:
+            places = np.argsort(np.argsort(columns[str(schema.roles.time)], kind="stable"))
+        frame = self.preparation.restore(columns, Keys(rows + places, accounts + drawn.account, salt))
+        balance = balances(drawn.account, drawn.amount, drawn.opening) if schema.roles.balance else None
+        frame = from_ledger(frame, drawn.amount, balance, self.form, schema)
+        if not schema.roles.account and several:
+            # One statement has no account column, and several accounts cannot do without.
+            name = next(
+                name
+                for name in ("account" + "_" * count for count in range(len(schema.names) + 1))
+                if name not in schema.names
+            )
+            frame = frame.insert_column(0, pl.Series(name, accounts + drawn.account + 1))
+            schema = schema.model_copy(update={"roles": schema.roles.model_copy(update={"account": name})})
+        table = None
+        if self.attributes:
+            numbers = accounts + np.arange(len(drawn.opening))
+            names = frame[str(schema.roles.account)].gather(np.flatnonzero(np.diff(drawn.account, prepend=-1)))
+            table = self.attributes.restore(drawn.accounts, names, Keys(numbers, numbers, salt))
+        return in_file_order(frame, self.form, schema), table
+
+    def _window(self, request: Request) -> Window:
+        (start, end), span = request.days, self.end - self.start
+        if start is None:
+            start = self.start if end is None or end >= self.start else end - span
+        if end is None:
+            end = self.end if start <= self.end else start + span
+        if end - start > 366 * MOST_YEARS:
+            raise CounterfoilError(f"--start and --end may be at most {MOST_YEARS} years apart.")
+        return Window(start, end)

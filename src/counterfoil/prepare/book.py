@@ -1,0 +1,79 @@
+"""A ledger as a method sees it, and as it hands it back."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from counterfoil.arrays import Array
+from counterfoil.prepare.table import Table
+
+OPENING = "\0opening balance"
+
+
+@dataclass(frozen=True)
+class Book:
+    """Transactions by account and in booking order. Amounts are exact, so a method may keep only bins of them."""
+
+    rows: Table  # the time and every other column but the money
+    accounts: Table  # one row for each account, with the columns that never change in it
+    account: Array
+    amount: Array  # minor units, money in positive
+    decimals: int
+    opening: Array | None  # each account's balance before its first row
+    time: str
+    kinds: list[str]
+    party: str | None
+    written_amount: tuple[str, int] | None  # the amount's column, and its sign: 1, -1, or 0 for none
+    # Too few accounts to hide among are given as several shifted copies; this is then the real row behind each row.
+    originals: Array | None
+
+
+@dataclass(frozen=True)
+class Window:
+    """The first and last day of a sample, in days since 1970."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Drawn:
+    """Transactions by account and in time order. An account may have none."""
+
+    rows: dict[str, Array]
+    accounts: dict[str, Array]
+    account: Array
+    amount: Array
+    opening: Array
+
+    def of_accounts(self, kept: Array, most_rows: int | None = None) -> "Drawn":
+        """Only these accounts (in ascending order), numbered from 0 again."""
+        rows = np.flatnonzero(np.isin(self.account, kept))[:most_rows]
+        return Drawn(
+            {name: values[rows] for name, values in self.rows.items()},
+            {name: values[kept] for name, values in self.accounts.items()},
+            kept.searchsorted(self.account[rows]),
+            self.amount[rows],
+            self.opening[kept],
+        )
+
+    def head(self, *, accounts: int | None = None, rows: int | None = None) -> "Drawn":
+        return self.of_accounts(np.unique(self.account[:rows])[:accounts], rows)
+
+    @classmethod
+    def joined(cls, parts: list["Drawn"]) -> "Drawn":
+        before = np.cumsum([0, *(len(part.opening) for part in parts[:-1])])
+        return cls(
+            {name: np.concatenate([part.rows[name] for part in parts]) for name in parts[0].rows},
+            {name: np.concatenate([part.accounts[name] for part in parts]) for name in parts[0].accounts},
+            np.concatenate([part.account + count for part, count in zip(parts, before, strict=True)]),
+            np.concatenate([part.amount for part in parts]),
+            np.concatenate([part.opening for part in parts]),
+        )
+
+
+def balances(account: Array, amount: Array, opening: Array) -> Array:
+    """The balance after each row, for rows sorted by account."""
+    totals = np.cumsum(amount)
+    first = np.flatnonzero(np.diff(account, prepend=-1))
+    return totals + np.repeat(opening[account[first]] - (totals - amount)[first], np.diff(first, append=len(account)))
