@@ -248,3 +248,10 @@ def test_keep_makes_a_column_public_and_ignore_drops_it(clients, method):
     twin = cf.fit(data, method=method, keep=["job"], ignore=["name"], seed=0).sample(num_rows=3_000, seed=0)
     assert twin.columns == ["job", "net"]
     assert JOB in twin["job"]
+
+
+def test_a_lone_fraud_is_not_given_back(method):
+    rows = np.random.default_rng(0).normal(size=(1_000, 4))
+    model = cf.fit(pl.DataFrame(rows).with_columns(is_fraud=pl.Series(np.arange(1_000) == 0)), method=method, seed=0)
+    drawn = model.sample(num_rows=500, where={"is_fraud": True}, seed=0).drop("is_fraud").to_numpy()
+    assert np.median(np.linalg.norm(drawn - rows[0], axis=1)) > 1  # about 2 for an unrelated row

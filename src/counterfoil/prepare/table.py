@@ -79,10 +79,10 @@ class Table:
 
 @dataclass(frozen=True)
 class Conditions:
-    """What drawn rows must meet: a column is one of some values, or two columns add up to a total."""
+    """What drawn rows must meet: a column is one of some values, or some columns add up to a total."""
 
     allowed: dict[str, Array] = field(default_factory=dict)
-    totals: list[tuple[str, str, float]] = field(default_factory=list)
+    totals: list[tuple[list[str], float]] = field(default_factory=list)
 
     def __bool__(self) -> bool:
         return bool(self.allowed or self.totals)

@@ -10,6 +10,7 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
+from counterfoil.prepare.derived import Sum
 from counterfoil.prepare.numbers import NumberCodec
 from counterfoil.prepare.preparation import Preparation
 from counterfoil.prepare.rarity import FEWEST
@@ -50,10 +51,17 @@ def as_conditions(allowed: dict[str, Array], preparation: Preparation) -> Condit
     for rule in preparation.sums:
         values = allowed.pop(rule.total, np.zeros(0))
         # Any other condition on a total is met by drawing rows until enough of them fit.
-        drawn = not rule.blank_is_zero and not {rule.first, rule.second} & preparation.derived
-        if drawn and len(values) == 1 and not np.isnan(values[0]):
-            totals.append((rule.first, rule.second, float(values[0])))
+        if len(values) == 1 and not np.isnan(values[0]) and (parts := _drawn_parts(rule.total, preparation.sums)):
+            totals.append((parts, float(values[0])))
     return Conditions(allowed, totals)
+
+
+def _drawn_parts(name: str, sums: list[Sum]) -> list[str]:
+    """The drawn columns that add up to a column, or none if a part may be blank or counts twice."""
+    if (rule := next((rule for rule in sums if rule.total == name), None)) is None:
+        return [name]
+    first, second = _drawn_parts(rule.first, sums), _drawn_parts(rule.second, sums)
+    return first + second if first and second and not rule.blank_is_zero and not {*first} & {*second} else []
 
 
 def among(values: Array, allowed: Array) -> Array:

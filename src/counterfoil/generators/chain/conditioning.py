@@ -20,7 +20,7 @@ MOST_TRIED_PER_ROW = 60
 
 def meet(steps: list[Step], count: int, conditions: Conditions, rng: np.random.Generator) -> Rows:
     """`count` rows, drawn as far as the last conditioned column."""
-    named = {*conditions.allowed, *(name for first, second, _ in conditions.totals for name in (first, second))}
+    named = {*conditions.allowed, *(name for parts, _ in conditions.totals for name in parts)}
     steps = steps[: max(place for place, step in enumerate(steps) if step.plan.name in named) + 1]
     pools, weights, size = [], [], min(max(4 * count, 2048), POOL)
     for _ in range(max(MOST_POOLS, MOST_TRIED_PER_ROW * count // POOL)):
@@ -43,10 +43,10 @@ def _pool(steps: list[Step], size: int, conditions: Conditions, rng: np.random.G
     rows, weight = Rows(size), np.ones(size)
     for step in steps:
         plan, wanted = step.plan, []
-        for first, second, total in conditions.totals:
-            other = {first: second, second: first}.get(plan.name)
-            if other in rows.values and isinstance(plan.bins, NumberBins):
-                wanted.append(plan.bins.grid.snap(rest := total - rows.values[other]))
+        for parts, total in conditions.totals:
+            if set(parts) - rows.values.keys() == {plan.name} and isinstance(plan.bins, NumberBins):
+                rest = np.full(size, total) - sum(rows.values[name] for name in parts if name != plan.name)
+                wanted.append(plan.bins.grid.snap(rest))
                 weight *= np.isclose(wanted[-1], rest, rtol=1e-12, atol=1e-9)
         if (allowed := conditions.allowed.get(plan.name)) is not None:
             wanted.append(rng.choice(allowed, size))

@@ -21,6 +21,7 @@ FITTED_ROWS = 200_000
 ROUNDS = 5
 # Earlier columns are drawn only as exactly as their bins, and steeper regressions would magnify that.
 RIDGE = 0.005
+WIDEST = 1e100  # squares of larger numbers overflow
 MEMORY = 0.8
 
 
@@ -68,7 +69,7 @@ def fit_mixture(
         name
         for name in order
         if isinstance(table.fields[name], Grid) and name != table.label and name not in table.listed
-        if not np.isnan(columns[name]).any() and np.ptp(columns[name]) > 0
+        if not np.isnan(columns[name]).any() and 1 / WIDEST < np.ptp(columns[name]) < WIDEST
     ][:MOST_COLUMNS]
     smooth = [name for name in numbers if _is_smooth(columns[name], table.fields[name])]
     if len(smooth) < FEWEST_SMOOTH or len(table) < USUAL_ROWS * max(len(numbers), 2 * FEWEST):

@@ -11,7 +11,7 @@ from counterfoil.generators.chain.views import Bins
 from counterfoil.generators.columns.association import behaviour_order, coarse, mutual_information
 from counterfoil.prepare.bins import CodeBins, NumberBins
 from counterfoil.prepare.numbers import grid_of
-from counterfoil.prepare.rarity import FEWEST
+from counterfoil.prepare.rarity import FEWEST, count_units
 from counterfoil.prepare.table import Codes, Grid, Table
 
 STUDIED_ROWS = 20_000
@@ -130,8 +130,10 @@ class Planner:
 def has_rare_class(table: Table) -> bool:
     if table.label is None:
         return False
-    counts = np.unique(table.columns[table.label], return_counts=True)[1]
-    return len(counts) <= 10 and bool(counts.min() < RARE_CLASS * len(table))
+    _, classes, counts = np.unique(table.columns[table.label], return_inverse=True, return_counts=True)
+    # A model of their own would give back the rows of too few people.
+    enough = count_units(table.units[classes != counts.argmax()]) >= FEWEST
+    return enough and len(counts) <= 10 and bool(counts.min() < RARE_CLASS * len(table))
 
 
 def _alike(field: Codes | Grid, grid: Grid) -> bool:
