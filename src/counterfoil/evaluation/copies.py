@@ -45,7 +45,7 @@ def _run_keys(sample: Sample) -> tuple[Array, Array]:
     last = np.arange(RUN - 1, len(amount))
     last = last[owner[last] == owner[last - RUN + 1]]
     runs = np.stack([amount[last - back] for back in range(RUN)])
-    varied = pl.Series(np.diff(np.sort(runs, axis=0), axis=0).all(axis=0))
+    varied = np.count_nonzero(np.diff(np.sort(runs, axis=0), axis=0), axis=0) == RUN - 1
     found = pl.DataFrame({"key": pl.DataFrame(list(runs)).hash_rows(), "owner": owner[last]}).filter(varied).unique()
     return found["key"].to_numpy(), found["owner"].to_numpy()
 

@@ -109,7 +109,10 @@ def _ranges(ticks: Array, units: Array, spikes: Array, wanted: float) -> Array:
         return len(set(units[start:end][:4096].tolist())) >= FEWEST
 
     ranges: list[tuple[float, float]] = []
-    stretches = np.unique(np.concatenate([[0, count], ticks.searchsorted(spikes)]))
+    breaks = [0]
+    for place in _wide_gaps(ticks)[: int(wanted)]:  # a bin across a gap would fill it
+        breaks += [place] * (enough(breaks[-1], place) and enough(place, count))
+    stretches = np.unique(np.concatenate([breaks, [count], ticks.searchsorted(spikes)]))
     for start, end in pairwise(stretches):
         if len(spikes) and not enough(start, end):
             continue
@@ -123,6 +126,15 @@ def _ranges(ticks: Array, units: Array, spikes: Array, wanted: float) -> Array:
         lows[0], highs[-1] = _outer_end(lows[0], highs[0], below + 1), _outer_end(highs[-1], lows[-1], above - 1)
         ranges += zip(lows, highs, strict=True)
     return np.array(ranges).reshape(-1, 2)
+
+
+def _wide_gaps(ticks: Array) -> Array:
+    """Places in sorted ticks where the gap is wider than the spans of the ten distinct values on each side."""
+    distinct, first = np.unique(ticks, return_index=True)
+    places = np.arange(FEWEST, len(distinct) - FEWEST + 1)
+    before = distinct[places - 1] - distinct[np.maximum(places - 2 * FEWEST, 0)]
+    after = distinct[np.minimum(places + 2 * FEWEST, len(distinct)) - 1] - distinct[places]
+    return first[places[distinct[places] - distinct[places - 1] > np.maximum(before, after)]]
 
 
 def _outer_end(end: float, other_end: float, beside_spike: float) -> float:

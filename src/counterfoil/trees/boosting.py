@@ -23,6 +23,7 @@ SETTINGS = {
     # Models are trained side by side instead, which scales better and gives the same trees on any machine.
     "nthread": 1,
 }
+FEW_RARE_DECISIONS = 150
 ROUNDS_PER_CHECK = 4
 LEAST_GAIN = 3e-4  # share of the loss, per check
 
@@ -95,6 +96,8 @@ def boost(decisions: Decisions, training: Training, rare: int | None) -> Forest:
     if rare is None or not (is_rare := decisions.features[rare] > 0).any():
         return _boost(decisions, training)[0]
     common, own = _boost(decisions.take(np.flatnonzero(~is_rare)), training)[0], decisions.take(np.flatnonzero(is_rare))
+    if len(own.folds) < FEW_RARE_DECISIONS:
+        training = replace(training, eagerness=0)
     instead, loss_instead = _boost(own, training)
     on_top, loss_on_top = _boost(replace(own, margins=own.margins + common.margins(own.features)), training)
     if loss_on_top < loss_instead:

@@ -13,15 +13,13 @@ from pydantic import model_validator
 from counterfoil.arrays import Array
 from counterfoil.store.record import Record, Stored
 from counterfoil.trees import descent
-from counterfoil.trees.boosting import FOLDS, Decisions, Training, affordable, boost
+from counterfoil.trees.bin_tree import EMPTY, balanced_trees
+from counterfoil.trees.boosting import Decisions, Training, affordable, boost
 from counterfoil.trees.forest import Forest
 from counterfoil.trees.lean import Lean
+from counterfoil.trees.prior import best_prior
 
 UNBOUNDED = 2**31
-EMPTY = -UNBOUNDED  # the root of a family without rows
-FEWEST_IN_CELL = 5
-PRIOR_STRENGTHS = (0.02, 0.2, 2.0, 8.0, 32.0)
-CONTEXT_GAIN = 0.01  # share of the loss that a table of rates must remove to be used
 
 
 @dataclass(frozen=True)
@@ -65,14 +63,14 @@ class Conditional(Record):
     @classmethod
     def fit(cls, bins: Array, given: Given, training: Training) -> "Conditional":
         bins = bins.astype(np.int64)
-        nodes, roots = _balanced_trees(bins, _families(given, training.rare))
+        nodes, roots, stand_ins = balanced_trees(bins, _families(given, training.rare))
         lean = Lean.fit(bins, given.features)
         root, anchors, low, high = _arrays(given, roots, training.rare, lean)
         rows, at = descent.open_decisions(nodes, root, bins, np.minimum(low, bins), np.maximum(high, bins))
         answers = bins[rows] >= nodes[at, descent.SPLIT]
-        context, prior, margins = _best_prior(given.features, rows, at, answers, len(nodes), training)
+        context, prior, margins = best_prior(given.features, rows, at, answers, stand_ins, training)
 
-        used = affordable(rows, given.features, training.rare)
+        used = affordable(rows, given.features, training.rare) & np.isnan(stand_ins)[at]
         rows, at, answers, margins = rows[used], at[used], answers[used], margins[used]
         own = descent.NODE_FEATURES + len(anchors)
         features = np.empty((own + len(given.features), len(rows)), np.uint8)
@@ -121,60 +119,3 @@ def _arrays(given: Given, roots: Array, rare: int | None, lean: Lean | None) -> 
     low = np.zeros(count, np.int64) if given.low is None else given.low.astype(np.int64)
     high = np.full(count, UNBOUNDED) if given.high is None else np.maximum(given.high, low)
     return roots[_families(given, rare)], np.array(anchors, np.int64).reshape(len(anchors), count), low, high
-
-
-def _balanced_trees(bins: Array, family: Array) -> tuple[Array, Array]:
-    """The nodes and roots of trees that split each family's bins at their median, again and again."""
-    nodes: list[list[int]] = []
-    scale = min(255 / bins.max(initial=1), 1)
-
-    def grow(present: Array, counts: Array, depth: int) -> int:
-        if len(present) == 1:
-            return ~int(present[0])
-        middle, index = 1 + int(np.abs(np.cumsum(counts[:-1]) - counts.sum() / 2).argmin()), len(nodes)
-        nodes.append(node := [int(present[middle]), 0, 0, int(present[middle] * scale), depth])
-        node[descent.LEFT] = grow(present[:middle], counts[:middle], depth + 1)
-        node[descent.RIGHT] = grow(present[middle:], counts[middle:], depth + 1)
-        return index
-
-    roots = np.full(4, EMPTY)
-    for which in range(4):
-        # The second family's depths start further down, so that the booster can tell the two apart.
-        if len(own := bins[family == which]):
-            roots[which] = grow(*np.unique(own, return_counts=True), 64 * (which % 2))
-    ordinary, rare = roots.reshape(2, 2)
-    roots = np.concatenate([np.where(ordinary == EMPTY, rare, ordinary), np.where(rare == EMPTY, ordinary, rare)])
-    return np.array(nodes, np.int64).reshape(-1, 5), roots
-
-
-def _best_prior(
-    features: Array, rows: Array, at: Array, answers: Array, size: int, training: Training
-) -> tuple[int | None, Array, Array]:
-    """The context feature, its table of margins, and each decision's margin from the other folds' counts."""
-    yes, total = np.bincount(at, answers, size), np.bincount(at, minlength=size)
-    base = (yes + 0.1) / (total + 0.2)
-    best: tuple[int | None, Array, Array] = None, _logit(base)[None], _logit(base)[at]
-    best_loss = (1 - CONTEXT_GAIN) * _loss(base, yes, total)
-    for context in training.contexts:
-        cells, cell = np.unique(features[context, rows].astype(np.int64) * size + at, return_inverse=True)
-        slot, shape = training.folds[rows].astype(np.int64) * len(cells) + cell, (FOLDS, len(cells))
-        yes, total = (np.bincount(slot, weights, FOLDS * len(cells)).reshape(shape) for weights in (answers, None))
-        for strength in PRIOR_STRENGTHS:
-            elsewhere = _shrunk(yes.sum(0) - yes, total.sum(0) - total, base[cells % size], strength)
-            if (loss := _loss(elsewhere, yes, total)) < best_loss:
-                table = np.tile(base, 256)
-                table[cells] = _shrunk(yes.sum(0), total.sum(0), base[cells % size], strength)
-                best_loss, best = loss, (context, _logit(table).reshape(256, size), _logit(elsewhere).ravel()[slot])
-    return best
-
-
-def _shrunk(yes: Array, total: Array, base: Array, strength: float) -> Array:
-    return np.where(total >= FEWEST_IN_CELL, (yes + strength * base) / (total + strength), base)
-
-
-def _loss(rate: Array, yes: Array, total: Array) -> float:
-    return float(-(yes * np.log(rate) + (total - yes) * np.log1p(-rate)).sum())
-
-
-def _logit(rate: Array) -> Array:
-    return (np.log(rate) - np.log1p(-rate)).astype(np.float32)

@@ -9,6 +9,7 @@ from counterfoil.trees.forest import BATCH, add_trees
 # Columns of the node table. A child under 0 is the bin `~child`; bins from SPLIT on lie to the right.
 SPLIT, LEFT, RIGHT, POSITION, DEPTH = range(5)
 NODE_FEATURES = 3
+FAMILY_DEPTH = 64  # added to the depths of a second family's nodes
 NO_ANCHOR = -1
 
 
@@ -23,7 +24,7 @@ def _next_open(nodes: Array, node: int, low: int, high: int) -> int:
 @njit(cache=True, nogil=True)
 def open_decisions(nodes: Array, roots: Array, bins: Array, low: Array, high: Array) -> tuple[Array, Array]:
     """The row and node of every decision on the way to each row's bin."""
-    rows = np.empty(len(bins) * ((nodes[:, DEPTH] % 64).max() + 1 if len(nodes) else 0), np.int32)
+    rows = np.empty(len(bins) * ((nodes[:, DEPTH] % FAMILY_DEPTH).max() + 1 if len(nodes) else 0), np.int32)
     at = np.empty_like(rows)
     count = 0
     for row in range(len(bins)):

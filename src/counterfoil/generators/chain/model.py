@@ -53,7 +53,7 @@ class Chain(Record):
             planner = Planner(table, rng)
             # Drawn first, a rare class keeps its rate and shapes every other column.
             leading = list(dict.fromkeys([*given, *([label] if label else []), *first]))
-            order = planner.order(leading)
+            order = list(dict.fromkeys([*leading, *planner.order([*given, *first])]))
             mixture = None if given or first else fit_mixture(table, order, classes, rng, part_of(deadline, 0.3))
             if mixture:
                 planner.add(COMPONENT, mixture.components)

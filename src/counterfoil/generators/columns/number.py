@@ -9,8 +9,9 @@ from counterfoil.arrays import Array
 from counterfoil.generators.columns.texture import Texture
 from counterfoil.prepare.bins import NumberBins
 from counterfoil.store.record import Record
+from counterfoil.trees.bin_tree import EMPTY
 from counterfoil.trees.boosting import Training
-from counterfoil.trees.conditional import EMPTY, Conditional, Given
+from counterfoil.trees.conditional import Conditional, Given
 
 # A common value has a bin of its own. Deciding on that first keeps common values from rows that never have one.
 BLANK, NEW, COMMON, FIRST_COPY = range(4)

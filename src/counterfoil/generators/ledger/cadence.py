@@ -17,7 +17,7 @@ CADENCES = np.array(
 EXACT, NEXT_WORKDAY, LAST_WORKDAY, LOOSE = range(4)
 RULES = 4
 MOST_OFFSET = 3  # days between the due date and the payment
-FIRST_MONTH = -12 * 300  # so that positions in months are never negative
+FIRST_MONTH = -12 * 1970  # so that positions in months are never negative
 
 
 def month_starts(last_day: int) -> Array:
@@ -28,6 +28,11 @@ def month_starts(last_day: int) -> Array:
 def month_position(days: Array) -> Array:
     months = month_of(days)
     return (months - FIRST_MONTH) * MONTH + days - on_day_of_month(months, np.array(0))
+
+
+def day_at(positions: Array) -> Array:
+    """The inverse of `month_position`."""
+    return on_day_of_month(positions // MONTH + FIRST_MONTH, positions % MONTH)
 
 
 @njit(cache=True, nogil=True)

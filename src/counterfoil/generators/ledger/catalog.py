@@ -91,34 +91,49 @@ def _fixed_by(book: Book, party: str) -> list[str]:
 
 
 class Picker(Record):
-    """Chooses an entry of a given group for an account that has not used it."""
+    """Chooses an entry for an account that has not used it, from a given section of the catalog."""
 
     entries: Stored
     bins: CodeBins
-    group_of_bin: Stored
+    section_of_bin: Stored
     model: Conditional
 
     @classmethod
-    def fit(cls, catalog: Catalog, chosen: Array, account: Array, features: Array, training: Training) -> "Picker":
+    def fit(
+        cls, catalog: Catalog, sections: Array, chosen: Array, account: Array, features: Array, training: Training
+    ) -> "Picker":
+        """`sections` has each entry's section."""
         entries, codes = np.unique(chosen, return_inverse=True)
-        traits = catalog.traits[:, entries]
-        order = np.lexsort((traits[TYPICAL], traits[POPULARITY] // 3, traits[GROUP]))
-        bins = CodeBins.fit(codes, account, order, sections=traits[GROUP])
-        group_of_bin = traits[GROUP, bins.order[bins.starts[:-1]]]
-        given = _within_group(group_of_bin, catalog.group[chosen], features)
-        return cls(
-            entries=entries,
-            bins=bins,
-            group_of_bin=group_of_bin,
-            model=Conditional.fit(bins.index(codes), given, training),
-        )
+        traits, section = catalog.traits[:, entries], sections[entries]
+        bins = CodeBins.fit(codes, account, np.lexsort((traits[TYPICAL], traits[POPULARITY] // 3, section)), section)
+        section_of_bin = section[bins.order[bins.starts[:-1]]]
+        model = Conditional.fit(bins.index(codes), _within(section_of_bin, sections[chosen], features), training)
+        return cls(entries=entries, bins=bins, section_of_bin=section_of_bin, model=model)
 
-    def draw(self, group: Array, features: Array, rng: np.random.Generator) -> Array:
-        return self.entries[
-            self.bins.draw(self.model.draw(_within_group(self.group_of_bin, group, features), rng), rng)
-        ]
+    def draw(self, section: Array, features: Array, rng: np.random.Generator) -> Array:
+        bins = self.model.draw(_within(self.section_of_bin, section, features), rng)
+        return self.entries[self.bins.draw(bins, rng)]
 
 
-def _within_group(group_of_bin: Array, group: Array, features: Array) -> Given:
-    low, high = group_of_bin.searchsorted(group), group_of_bin.searchsorted(group, "right") - 1
+def with_passed_over(account: Array, group: Array, entry: Array, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Accounts' first uses of entries, as (which use, entry), with the draws added that would have come to nothing.
+
+    A simulation draws again when it hits an entry that the account has. Without those draws among the examples,
+    popular entries, which most accounts soon have, would seem rarer than they are.
+    """
+    if not len(entry):
+        return entry, entry
+    order = np.lexsort((group, account))
+    run = codes_of([account[order], group[order]])[0]
+    later = run.searchsorted(run, "right") - 1 - np.arange(len(run))
+    chances = np.bincount(group)[group[order]] - np.bincount(entry[order], later)[entry[order]]
+    passed = np.repeat(
+        np.arange(len(run)), rng.binomial(later, (np.bincount(entry)[entry[order]] / chances).clip(max=1))
+    )
+    use = order[passed + 1 + rng.integers(later[passed])]
+    return np.append(np.arange(len(entry)), use), np.append(entry, entry[order[passed]])
+
+
+def _within(section_of_bin: Array, section: Array, features: Array) -> Given:
+    low, high = section_of_bin.searchsorted(section), section_of_bin.searchsorted(section, "right") - 1
     return Given(features, low=low, high=high)

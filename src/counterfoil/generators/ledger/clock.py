@@ -8,7 +8,7 @@ from counterfoil.arrays import Array
 from counterfoil.generators.columns.number import Known, NumberModel
 from counterfoil.generators.ledger.calendar import Days
 from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog
-from counterfoil.generators.ledger.events import History
+from counterfoil.generators.ledger.history import History
 from counterfoil.prepare.bins import NumberBins
 from counterfoil.prepare.table import SECONDS_A_DAY, Grid
 from counterfoil.store.record import Record

@@ -10,9 +10,7 @@ import numpy as np
 from numba import njit
 
 from counterfoil.arrays import Array
-from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, LOYALTY, POPULARITY, Catalog
-from counterfoil.generators.ledger.profile import Accounts
-from counterfoil.store.record import Record, Stored
+from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, LOYALTY, POPULARITY
 
 LONG_AGO = -(10**6)
 WATCHED_GROUPS = 12
@@ -45,7 +43,9 @@ SETTLED_DAYS, SETTLED_COUNT = 240, 30  # beyond these, age and counts say no mor
     STREAM_FIELDS,
 ) = range(14)
 
-SINCE_FREE_ROW, IN_EPISODE = 8, 23  # account features; the second counts the flagged rows just before
+# The account features that are read by name; the last counts the flagged rows just before. And one of a stream.
+FREE_GROUP_BEFORE, GROUP_BEFORE, SINCE_FREE_ROW, IN_EPISODE = 0, 1, 8, 23
+ROWS_BEFORE = 0
 NEW, MOST_RECENT, NEXT_RECENT, FAVOURITE, OTHER = range(5)
 ACCOUNT_FEATURES, CHOICE_FEATURES, STREAM_FEATURES = 28 + 2 * WATCHED_GROUPS, 19, 15
 # The sizes that a new amount is compared with.
@@ -64,41 +64,6 @@ class Memory(NamedTuple):
     calendar: Array
     unit: float  # a size too small to matter
     keeps_balance: bool
-
-
-class Scales(Record):
-    """What the features are measured by."""
-
-    watched: Stored  # each group's place among those whose rows are counted, or -1
-    unit: float  # a size too small to matter
-    period: int  # in days
-    keeps_balance: bool
-
-    def memory(
-        self, accounts: Accounts, dues: tuple[Array, Array, Array], streams: int, catalog: Catalog, calendar: Array
-    ) -> Memory:
-        """Before the first event. `dues` has the account, stream and entry of every due date."""
-        count, (owner, series, entry) = len(accounts), dues
-        state, groups = np.zeros((count, ACCOUNT_FIELDS)), np.zeros((count, WATCHED_GROUPS, 2))
-        state[:, OPENED], state[:, BALANCE] = accounts.opened, accounts.opening
-        state[:, LAST_DAY:] = groups[:, :, 1] = LONG_AGO
-        state[:, OUTLOOK] = -accounts.spending
-        np.add.at(state, (owner, UNBOOKED_OUT + (catalog.sign[entry] > 0)), 1)
-        table = np.zeros((streams, STREAM_FIELDS))
-        table[series, ENTRY], table[:, DUES] = entry, np.bincount(series, minlength=streams)
-        return Memory(
-            accounts=state,
-            groups=groups,
-            rhythms=np.zeros((count, 7 + self.period), np.uint8),
-            heads=np.zeros((count, len(self.watched)), np.int32),
-            streams=table,
-            watched=self.watched,
-            traits=catalog.traits,
-            sign=catalog.sign,
-            calendar=calendar,
-            unit=self.unit,
-            keeps_balance=self.keeps_balance,
-        )
 
 
 @njit(cache=True, nogil=True)

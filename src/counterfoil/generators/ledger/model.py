@@ -11,10 +11,14 @@ from counterfoil.generators.ledger import real
 from counterfoil.generators.ledger.calendar import Calendar, Days
 from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog
 from counterfoil.generators.ledger.clock import Clock, previous_in
-from counterfoil.generators.ledger.events import Events, History
+from counterfoil.generators.ledger.events import Events
+from counterfoil.generators.ledger.history import History
 from counterfoil.generators.ledger.profile import Accounts, Profiles, open_spans
-from counterfoil.generators.ledger.schedule import Dues, Schedule, Standing, standing_of
+from counterfoil.generators.ledger.replay import Replay
+from counterfoil.generators.ledger.schedule import Schedule
+from counterfoil.generators.ledger.setting import Setting
 from counterfoil.generators.ledger.simulation import Simulation
+from counterfoil.generators.ledger.standing import Dues, Standing
 from counterfoil.prepare.book import Book, Drawn, Window, balances
 from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid
 from counterfoil.progress import track
@@ -34,6 +38,7 @@ class LedgerModel(Record):
     calendar: Calendar
     profiles: Profiles
     schedule: Schedule | None
+    setting: Setting
     events: Events
     clock: Clock | None = None
     details: Chain | None = None
@@ -61,10 +66,12 @@ class LedgerModel(Record):
         profiles, accounts = Profiles.fit(
             book, days, spans, day, entry, found, catalog, eagerness, rng, part_of(deadline, 0.1)
         )
-        standing = standing_of(found, account, entry, accounts, days)
-        lateness = real.lateness_of(account, day, catalog.group[entry], ~free, catalog.groups)
+        standing, setting = (
+            Standing.of(found, account, entry, accounts, days),
+            Setting.of(book, day, catalog.group[entry], free, label),
+        )
         history, offsets = real.history_of(
-            book, day, entry, label, found, standing, accounts, days, lateness[catalog.group]
+            book, day, entry, label, found, standing, accounts, days, setting.lateness[catalog.group]
         )
         by_account, schedule = folds_of(np.arange(len(accounts)), rng), None
         if len(standing.entry):
@@ -73,17 +80,13 @@ class LedgerModel(Record):
                 standing, offsets, accounts, days, catalog, book.originals is not None, training, rng
             )
 
-        folds, ordinary = by_account[history.account], int(np.bincount(label).argmax())
+        folds = by_account[history.account]
         if book.originals is not None:  # copies of one free row must be held out together, or it is learned by heart
             folds = np.where(history.cadence > 0, folds, folds_of(book.originals, rng)[history.row])
         training = Training(folds, part_of(deadline, 0.7), eagerness)
-        known = {
-            "lateness": lateness,
-            "ordinary_label": ordinary,
-            "never_in_credit": _never_in_credit(book),
-            "keeps_balance": book.opening is not None,
-        }
-        events = Events.fit(history, accounts, days, catalog, known, book.decimals, training)
+        events = Events.fit(
+            history, Replay(history, accounts, days, catalog, setting), days, catalog, book.decimals, training, rng
+        )
         model = cls(
             time=book.time,
             label=label_name,
@@ -93,6 +96,7 @@ class LedgerModel(Record):
             calendar=calendar,
             profiles=profiles,
             schedule=schedule,
+            setting=setting,
             events=events,
         )
 
@@ -104,7 +108,7 @@ class LedgerModel(Record):
             model.clock = Clock.fit(
                 seconds[history.row],
                 history,
-                ordinary,
+                setting.ordinary_label,
                 catalog,
                 days,
                 clock_grid,
@@ -119,13 +123,13 @@ class LedgerModel(Record):
             accounts, self.calendar.over(Window(self.calendar.start, self.calendar.end)), days, rng
         )
         none = np.zeros(0, np.int64)
-        standing, dues = Standing(*[none] * 7), Dues(*[none] * 3)
+        standing, dues = Standing(*[none] * 7), Dues(*[none] * 2)
         if self.schedule:
             standing, dues = self.schedule.draw(drawn, days, self.catalog, rng)
-        history = Simulation(self.events, self.catalog, drawn, standing, dues, days, rng).run()
+        history = Simulation(self.events, self.setting, self.catalog, drawn, standing, dues, days, rng).run()
         time = (history.day + days.start) * float(SECONDS_A_DAY)
         if self.clock and len(time):
-            time += self.clock.draw(history, self.events.ordinary_label, self.catalog, days, rng)
+            time += self.clock.draw(history, self.setting.ordinary_label, self.catalog, days, rng)
             history, time = self._in_time_order(history, time, drawn)
         rows = {self.time: time} | {name: values[history.entry] for name, values in self.catalog.columns.items()}
         if self.label:
@@ -142,7 +146,7 @@ class LedgerModel(Record):
         order = np.lexsort((time, history.account))
         balance = balances(history.account, history.amount[order], accounts.opening)
         overdrawn = ((balance < accounts.floor[history.account]) & (accounts.opening <= 0)[history.account]) | (
-            (balance > 0) & self.events.never_in_credit
+            (balance > 0) & self.setting.never_in_credit
         )
         today = history.account * (history.day.max() + 1) + history.day
         return history.take(np.where(np.isin(today, today[overdrawn]), np.arange(len(order)), order)), time[order]
@@ -187,13 +191,6 @@ class LedgerModel(Record):
 
 def _links(history: History) -> list[Array]:
     return [previous_in(history.stream), previous_in(history.account)]
-
-
-def _never_in_credit(book: Book) -> bool:
-    return (
-        book.opening is not None
-        and max(book.opening.max(), balances(book.account, book.amount, book.opening).max()) <= 0
-    )
 
 
 def _opening(history: History, accounts: Accounts, rng: np.random.Generator) -> Array:

@@ -6,10 +6,10 @@ from counterfoil.arrays import Array
 from counterfoil.generators.ledger.cadence import MONTH
 from counterfoil.generators.ledger.calendar import Days
 from counterfoil.generators.ledger.catalog import Catalog, codes_of
-from counterfoil.generators.ledger.events import MIDDAY, History
+from counterfoil.generators.ledger.history import MIDDAY, History
 from counterfoil.generators.ledger.profile import Accounts, open_spans
 from counterfoil.generators.ledger.recurrence import Series, find_series
-from counterfoil.generators.ledger.schedule import Standing, dues_of
+from counterfoil.generators.ledger.standing import Dues, Standing
 from counterfoil.prepare.book import Book, Window
 
 
@@ -22,18 +22,6 @@ def series_in(book: Book, day: Array, entry: Array, catalog: Catalog, window: Wi
     )
 
 
-def lateness_of(account: Array, day: Array, group: Array, due: Array, groups: int) -> Array:
-    """For each group, where in a day its due rows stand, from 0 (first) to 1 (last)."""
-    today, first = codes_of([account, day])
-    rows = np.bincount(today)[today]
-    shared = due & (rows > 1)
-    place = (np.arange(len(day)) - first[today])[shared] / (rows[shared] - 1)
-    lateness = np.round(
-        np.bincount(group[shared], place, groups) / np.bincount(group[shared], minlength=groups).clip(1), 2
-    )
-    return np.where(lateness == MIDDAY, MIDDAY - 0.01, lateness)
-
-
 def history_of(
     book: Book,
     day: Array,
@@ -44,12 +32,11 @@ def history_of(
     accounts: Accounts,
     days: Days,
     lateness: Array,
-) -> tuple[History, tuple[Array, Array, Array]]:
-    """The events, and the series, due day and lateness of each due row. Here `lateness` is by entry."""
+) -> tuple[History, tuple[Dues, Array]]:
+    """The events, and the due dates that were met, with how many days late. `lateness` is by entry."""
     due_rows, series = np.flatnonzero(found.of_row >= 0), found.of_row[found.of_row >= 0]
-    steps = np.zeros(len(standing.entry), np.int64)
-    np.maximum.at(steps, series, found.step_of_row[due_rows] + 1)
-    dues = dues_of(standing, accounts, days, steps)
+    steps = found.dues()
+    dues = standing.dues(steps, days)
     paid = (np.cumsum(steps) - steps)[series] + found.step_of_row[due_rows]
     missed = np.setdiff1d(np.arange(len(dues.day)), paid)
     skipping, none = dues.series[missed], np.zeros(len(missed), np.int64)
@@ -69,5 +56,5 @@ def history_of(
     )
     place = np.where(history.cadence > 0, lateness[history.entry], MIDDAY)
     place[np.flatnonzero(np.diff(book.account, prepend=-1))[accounts.opens]] = -1
-    offsets = series, dues.day[paid], day[due_rows] - dues.day[paid]
+    offsets = Dues(series, dues.day[paid]), day[due_rows] - dues.day[paid]
     return history.take(np.lexsort((place, history.day, history.account))), offsets

@@ -44,6 +44,12 @@ class Series:
     of_row: Array
     step_of_row: Array
 
+    def dues(self) -> Array:
+        """How many due dates each series spans."""
+        counts, rows = np.zeros(len(self.first_row), np.int64), self.of_row >= 0
+        np.maximum.at(counts, self.of_row[rows], self.step_of_row[rows] + 1)
+        return counts
+
 
 def find_series(account: Array, entry: Array, group: Array, day: Array, size: Array, span: Array, end: Array) -> Series:
     """`day` and each account's `end` count from 1970; `span` is how many days each account was seen for."""

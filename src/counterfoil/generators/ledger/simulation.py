@@ -7,10 +7,8 @@ from counterfoil.generators.ledger import memory as mem
 from counterfoil.generators.ledger.amounts import Payments
 from counterfoil.generators.ledger.calendar import Days
 from counterfoil.generators.ledger.catalog import Catalog
-from counterfoil.generators.ledger.events import (
-    MIDDAY,
-    Events,
-    History,
+from counterfoil.generators.ledger.events import Events
+from counterfoil.generators.ledger.features import (
     about_accounts,
     about_payments,
     given_choices,
@@ -18,17 +16,20 @@ from counterfoil.generators.ledger.events import (
     given_groups,
     given_labels,
 )
+from counterfoil.generators.ledger.history import MIDDAY, History
 from counterfoil.generators.ledger.profile import Accounts
-from counterfoil.generators.ledger.schedule import Dues, Standing
+from counterfoil.generators.ledger.setting import Setting
+from counterfoil.generators.ledger.standing import Dues, Standing
 from counterfoil.generators.ledger.timing import NOT_YET, Waits
 
-TRIES_FOR_A_NEW_PARTY = 3
+TRIES_FOR_A_NEW_PARTY = 5
 
 
 class Simulation:
     def __init__(
         self,
         events: Events,
+        setting: Setting,
         catalog: Catalog,
         accounts: Accounts,
         standing: Standing,
@@ -37,15 +38,16 @@ class Simulation:
         rng: np.random.Generator,
     ) -> None:
         self.events, self.catalog, self.accounts, self.days, self.rng = events, catalog, accounts, days, rng
+        self.setting = setting
         self.left, self.opens, self.cursor = accounts.free_rows.copy(), accounts.opens.copy(), accounts.opened.copy()
 
         self.streams = len(standing.entry)  # the series come first
         most_streams = self.streams + int(self.left.sum() + self.opens.sum())
         owner, entry = standing.account[dues.series], standing.entry[dues.series]
-        self.memory = events.scales.memory(accounts, (owner, dues.series, entry), most_streams, catalog, days.parts)
+        self.memory = setting.memory(accounts, (owner, dues.series, entry), most_streams, catalog, days)
         self.has_rivals = np.bincount(catalog.group) > 1
 
-        lateness = events.lateness[catalog.group[entry]]
+        lateness = setting.lateness[catalog.group[entry]]
         order = np.lexsort((lateness, dues.day, owner))
         # One place more than there are dues, so that an account without any has something to point at.
         self.due_series, self.due_day, self.due_late, self.due_cadence = (
@@ -71,7 +73,7 @@ class Simulation:
         account, day, stream, cadence = self._advance(account)
         state = self._describe(account, day)
         label = self.events.label.draw(given_labels(state, cadence), self.rng)
-        flag, due = label != self.events.ordinary_label, cadence > 0
+        flag, due = label != self.setting.ordinary_label, cadence > 0
         labelled = np.concatenate([state, flag[None].astype(np.uint8)])
         if len(free := np.flatnonzero(cadence == 0)):
             stream[free] = self._choose_streams(account[free], day[free], labelled[:, free])
@@ -82,12 +84,12 @@ class Simulation:
         payments = about_payments(
             labelled, described, sizes, cadence, entry, self.accounts.sizes[:, account], self.catalog
         )
-        size, happens = self._sizes(payments, cadence > 0, described[:, 0] > 0, self.catalog.sign[entry])
+        size, happens = self._sizes(payments, cadence > 0, described[:, mem.ROWS_BEFORE] > 0, self.catalog.sign[entry])
         amount = self.catalog.sign[entry] * size
         balance = sizes[:, mem.S_BALANCE] + amount
         # An account that starts empty cannot pay beyond its floor. Any other turns out to have started with more.
         happens &= (balance >= self.accounts.floor[account]) | (self.accounts.opening[account] > 0) | (amount > 0)
-        happens &= (balance <= 0) | (not self.events.never_in_credit)
+        happens &= (balance <= 0) | (not self.setting.never_in_credit)
 
         mem.remember(self.memory, *(values[happens] for values in (account, stream, day, amount, flag, due)))
         return account, History(account, day, entry, stream, cadence, happens, amount, label, account)
@@ -145,5 +147,5 @@ class Simulation:
         if len(rows := np.flatnonzero(due & begun)):
             payments = payments.take(rows)
             happens[rows] = events.happens.draw(given_dues(payments), self.rng) == 1
-            size[rows] = np.minimum(np.nan_to_num(events.changes.draw(payments, self.rng)), events.largest)
+            size[rows] = np.minimum(np.nan_to_num(events.changes.draw(payments, self.rng)), self.setting.largest)
         return size, happens

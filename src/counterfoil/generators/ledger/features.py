@@ -1,0 +1,48 @@
+"""What each model of an event is given, from the account's memory and profile. Training and drawing both call these."""
+
+import numpy as np
+
+from counterfoil.arrays import Array
+from counterfoil.generators.ledger import memory as mem
+from counterfoil.generators.ledger.amounts import Payments
+from counterfoil.generators.ledger.catalog import IDENTITY, Catalog
+from counterfoil.generators.ledger.profile import Accounts
+from counterfoil.trees.conditional import Given
+
+LAST_DAYS = 62  # before an account closes; until then, how long it has left says nothing
+
+
+def about_accounts(state: Array, accounts: Accounts, account: Array, day: Array, balance: Array) -> Array:
+    left = np.minimum(accounts.closed[account] - day, LAST_DAYS).clip(0)
+    level = np.nan_to_num(np.arcsinh(balance / 100) - np.arcsinh(accounts.sizes[1, account] / 100))
+    own = np.clip([left // 4, 128 + 24 * level], 0, 255).astype(np.uint8)
+    return np.concatenate([state.T, accounts.features[:, account], own])
+
+
+def about_payments(
+    labelled: Array, streams: Array, sizes: Array, cadence: Array, entry: Array, habits: Array, catalog: Catalog
+) -> Payments:
+    """The label is the last feature."""
+    own = np.array([np.where(labelled[mem.GROUP_BEFORE] == 0, 255, catalog.traits[IDENTITY, entry]), cadence])
+    features = np.concatenate([catalog.traits[:, entry], own.astype(np.uint8), streams.T, labelled])
+    # Only free spending adapts to the balance: a salary or a rent is what it is.
+    room = ((catalog.sign[entry] < 0) & (cadence == 0)) * sizes[:, mem.S_BALANCE]
+    return Payments(features, sizes.T, catalog.typical[entry], habits, np.where(room > 0, room, np.nan))
+
+
+def given_labels(state: Array, cadence: Array) -> Given:
+    run = state[mem.IN_EPISODE] * (cadence == 0)
+    situation = np.where(cadence > 0, 0, 1 + 2 * np.minimum(run, 8) + (state[mem.SINCE_FREE_ROW] > 0))
+    return Given(np.concatenate([np.array([situation, run], np.uint8), state]))
+
+
+def given_groups(labelled: Array) -> Given:
+    return Given(labelled, [labelled[mem.FREE_GROUP_BEFORE].astype(np.int64) - 1])
+
+
+def given_choices(features: Array, options: Array) -> Given:
+    return Given(features, high=(options >= 0).sum(axis=1))
+
+
+def given_dues(payments: Payments) -> Given:
+    return Given(payments.features[:-1])  # what does not happen has no label
