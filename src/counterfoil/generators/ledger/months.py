@@ -10,7 +10,7 @@ from counterfoil.generators.ledger.standing import NEVER, month_spans
 
 MOST_WATCHED = 16
 SETTLED_AGE = 9  # months; older accounts are alike, so that nothing drifts past the training period
-SITUATIONS = 7
+SITUATIONS = SETTLED_AGE + 3
 CALENDAR_FEATURES = slice(4, 8)  # among those of a beginning
 
 
@@ -46,8 +46,10 @@ class Months:
 
     def beginning(self, account: Array, sort: int) -> Array:
         """Features of "does another series of this sort begin?". The first is a summary for a table of rates."""
-        active, age = self.active[sort, account], sum(self.month > months for months in (0, 2, 6))
-        situation = SITUATIONS * min(sort, 255 // SITUATIONS - 1) + np.where(active, 3 + np.minimum(active, 3), age)
+        active, age = self.active[sort, account], min(self.month, SETTLED_AGE)
+        situation = SITUATIONS * min(sort, 255 // SITUATIONS - 1) + np.where(
+            active, SETTLED_AGE + np.minimum(active, 2), age
+        )
         return self._with_account([situation, np.full(len(account), sort), active, self.ever[sort, account]], account)
 
     def ending(self, account: Array, traits: Array, cadence: Array, begins: Array) -> Array:

@@ -22,6 +22,7 @@ from counterfoil.generators.ledger.setting import Setting
 from counterfoil.generators.ledger.standing import Dues, Standing
 from counterfoil.generators.ledger.timing import NOT_YET, Waits
 
+PILING_UP = 2.5  # times the usual balance
 TRIES_FOR_A_NEW_PARTY = 5
 
 
@@ -96,6 +97,7 @@ class Simulation:
 
     def _advance(self, account: Array) -> tuple[Array, Array, Array, Array]:
         """The accounts that have another event, with its day and, if it is a due one, its stream and cadence."""
+        self._keep_spending(account)
         due, closed = self.next_due[account], self.accounts.closed[account]
         has_due, opens, cursor = due < self.end_of_dues[account], self.opens[account], self.cursor[account]
         horizon = np.where(has_due, self.due_day[due] - 1 + self.due_late[due], closed)
@@ -110,6 +112,16 @@ class Simulation:
         self.cursor[account] = day + ~free * self.due_late[due]
         going = free | has_due
         return account[going], day[going], self.due_series[due][going], (self.due_cadence[due] * ~free)[going]
+
+    def _keep_spending(self, account: Array) -> None:
+        """An account that has used its rows early goes on at its pace while money piles up, or it would run away."""
+        piling = account[
+            self.memory.accounts[account, mem.BALANCE] > PILING_UP * np.abs(self.accounts.sizes[1, account])
+        ]
+        if len(piling):
+            opened, closed = self.accounts.opened[piling], self.accounts.closed[piling]
+            share = self.days.weight(self.cursor[piling], closed) / self.days.weight(opened, closed).clip(1)
+            self.left[piling] = np.maximum(self.left[piling], self.accounts.free_rows[piling] * share)
 
     def _describe(self, account: Array, day: Array) -> Array:
         state = np.empty((len(account), mem.ACCOUNT_FEATURES), np.uint8)
@@ -136,6 +148,8 @@ class Simulation:
         new = np.flatnonzero(stream < 0)
         stream[new] = self.streams + np.arange(len(new))
         self.streams += len(new)
+        if self.streams > len(self.memory.streams):
+            self.memory = self.memory._replace(streams=np.pad(self.memory.streams, ((0, self.streams), (0, 0))))
         self.memory.streams[stream[new], mem.ENTRY] = entry[new]
         return stream
 
