@@ -31,6 +31,7 @@ FILES = {
     "detector.cfm": "the detector trained on the twin, for `counterfoil fraud score`",
 }
 ACCOUNTS = 600
+TWIN_ACCOUNTS = 1200  # a twin can be larger than its bank, and then gives a detector more frauds to learn from
 LAST_DAY = "2024-04-30"
 HELD_OUT_SHARE = 0.4
 LABEL = "is_fraud"
@@ -81,7 +82,7 @@ def _run(folder: Path, seed: int) -> tuple[Report, dict[str, float], pl.Series]:
 
     log.info("2. Learning a twin of the others")
     model = fit(bank, schema=source.schema, seed=seed)
-    twin = model.sample(seed=seed)
+    twin = model.sample(num_accounts=TWIN_ACCOUNTS, seed=seed)
     model.save(folder / "twin.cfm")
     paths = [folder / name for name in ("bank.csv", "twin.csv", "holdout.csv")]
     for frame, path in zip((bank, twin, holdout), paths, strict=True):

@@ -37,7 +37,7 @@ class Catalog(Record):
     sign: Stored
     traits: Stored  # uint8 (traits, entries)
     typical: Stored  # a coarse size of its amounts
-    groups: int
+    sections: Stored  # of each group, ascending: its direction and broadest kind
 
     @classmethod
     def fit(cls, book: Book) -> tuple["Catalog", Array]:
@@ -48,8 +48,9 @@ class Catalog(Record):
         order = behaviour_order(kind, len(first), [level, np.roll(kind, 1) % LEVELS])
         # Kinds that agree in the broadest column, such as the channel, stand together.
         broadest = sorted((rows.columns[name][first] for name in book.kinds), key=np.max)[: len(book.kinds) > 1]
-        order = order[np.lexsort([column[order] for column in (*broadest, sign[first])])]
-        kinds = CodeBins.fit(kind, account, order, sections=sign[first], most=MOST_NAMED // 2)
+        section = codes_of([sign[first], *broadest])[0]
+        order = order[np.argsort(section[order], kind="stable")]
+        kinds = CodeBins.fit(kind, account, order, sections=section, most=MOST_NAMED // 2)
         group = kinds.index(kind)
 
         names = [*book.kinds, *([book.party, *_fixed_by(book, book.party)] if book.party else [])]
@@ -67,8 +68,16 @@ class Catalog(Record):
         columns = {name: rows.columns[name][first] for name in names}
         traits = np.clip(traits, 0, 255).astype(np.uint8)
         return cls(
-            columns=columns, sign=sign[first], traits=traits, typical=np.expm1(typical), groups=len(kinds)
+            columns=columns,
+            sign=sign[first],
+            traits=traits,
+            typical=np.expm1(typical),
+            sections=section[kinds.order[kinds.starts[:-1]]],
         ), entry
+
+    @property
+    def groups(self) -> int:
+        return len(self.sections)
 
     @property
     def group(self) -> Array:

@@ -28,6 +28,7 @@ class Events(Record):
     changes: Changes
     choice: Conditional
     group: Conditional
+    stays: Conditional
     first: FreshSizes  # of a series' first payment
     label: Conditional
     happens: Conditional
@@ -74,7 +75,11 @@ class Events(Record):
             cautious = replace(on(real, deadline, [0], 1), eagerness=0)
             return Conditional.fit(history.label[real], labels.take(real), cautious)
 
-        choices, groups = features.given_choices(seen.choices, seen.options), features.given_groups(seen.labelled)
+        stays = catalog.sections[seen.group] == features.section_before(seen.labelled, catalog)
+        choices, groups = (
+            features.given_choices(seen.choices, seen.options),
+            features.given_groups(seen.labelled, stays, catalog),
+        )
         labels, dues = features.given_labels(seen.labelled[:-1], history.cadence), features.given_dues(seen.payments)
         before = [mem.FREE_GROUP_BEFORE, mem.GROUP_BEFORE]
         jobs: dict[str, Callable[[float], Record | None]] = {
@@ -85,7 +90,8 @@ class Events(Record):
             "picker": picker,
             "changes": partial(sizes, Changes, due & seen.begun, None),
             "choice": partial(decision, seen.choice, choices, free, [0], len(seen.choices) - 1),
-            "group": partial(decision, seen.group, groups, free, before, len(seen.labelled) - 1),
+            "group": partial(decision, seen.group, groups, free, before, len(groups.features) - 1),
+            "stays": partial(decision, stays, Given(seen.labelled), free, before, len(seen.labelled) - 1),
             "first": partial(sizes, FreshSizes, due & ~seen.begun, None),
             "label": label,
             "happens": partial(decision, history.happens, dues, running, [GROUP, IDENTITY], None),

@@ -36,8 +36,19 @@ def given_labels(state: Array, cadence: Array) -> Given:
     return Given(np.concatenate([np.array([situation, run], np.uint8), state]))
 
 
-def given_groups(labelled: Array) -> Given:
-    return Given(labelled, [labelled[mem.FREE_GROUP_BEFORE].astype(np.int64) - 1])
+def section_before(labelled: Array, catalog: Catalog) -> Array:
+    """Of the last free row, or -1."""
+    return np.append(-1, catalog.sections)[labelled[mem.FREE_GROUP_BEFORE]]
+
+
+def given_groups(labelled: Array, stays: Array, catalog: Catalog) -> Given:
+    """A row that `stays` is in the same section as the last free row."""
+    section = section_before(labelled, catalog)
+    stays = stays & (section >= 0)
+    low = np.where(stays, catalog.sections.searchsorted(section), 0)
+    high = np.where(stays, catalog.sections.searchsorted(section, "right"), catalog.groups) - 1
+    features = np.concatenate([labelled[:-1], np.array([section + 1, stays], np.uint8), labelled[-1:]])
+    return Given(features, [labelled[mem.FREE_GROUP_BEFORE].astype(np.int64) - 1], low, high)
 
 
 def given_choices(features: Array, options: Array) -> Given:

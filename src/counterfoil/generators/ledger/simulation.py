@@ -21,6 +21,7 @@ from counterfoil.generators.ledger.profile import Accounts
 from counterfoil.generators.ledger.setting import Setting
 from counterfoil.generators.ledger.standing import Dues, Standing
 from counterfoil.generators.ledger.timing import NOT_YET, Waits
+from counterfoil.trees.conditional import Given
 
 PILING_UP = 2.5  # times the usual balance
 TRIES_FOR_A_NEW_PARTY = 5
@@ -120,7 +121,8 @@ class Simulation:
         ]
         if len(piling):
             opened, closed = self.accounts.opened[piling], self.accounts.closed[piling]
-            share = self.days.weight(self.cursor[piling], closed) / self.days.weight(opened, closed).clip(1)
+            later = np.minimum(self.cursor[piling], closed) + 1
+            share = self.days.weight(later, closed) / self.days.weight(opened, closed).clip(1)
             self.left[piling] = np.maximum(self.left[piling], self.accounts.free_rows[piling] * share)
 
     def _describe(self, account: Array, day: Array) -> Array:
@@ -131,7 +133,8 @@ class Simulation:
     def _choose_streams(self, account: Array, day: Array, labelled: Array) -> Array:
         events, rng, count = self.events, self.rng, len(account)
         assert events.picker
-        group = events.group.draw(given_groups(labelled), rng)
+        stays = events.stays.draw(Given(labelled), rng) == 1
+        group = events.group.draw(given_groups(labelled, stays, self.catalog), rng)
         described, options = (
             np.zeros((count, mem.CHOICE_FEATURES), np.uint8),
             np.empty((count, mem.OTHER + 1), np.int64),
