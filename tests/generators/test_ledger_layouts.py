@@ -219,3 +219,18 @@ def test_balances_that_do_not_add_up_are_counted_and_recomputed(caplog):
     twin = twin_of(real, balance="balance")
     assert "30 of 600 balances" in caplog.text
     assert twin.select((pl.col("balance").diff().over(account) - amount).abs().max()).item() < 0.005
+
+
+def test_a_total_of_the_amount_and_a_fee_adds_up():
+    real = spending([20] * 30).with_columns(fee=pl.Series(np.random.default_rng(0).integers(1, 300, 600) / 100))
+    twin = twin_of(real.with_columns(total=(amount + pl.col("fee")).round(2)))
+    assert (twin["amount"] + twin["fee"] - twin["total"]).abs().max() < 0.005
+
+
+def test_a_recurring_row_of_no_amount_stays_so():
+    firsts = pl.date_range(date(2023, 1, 1), date(2023, 10, 1), "1mo", eager=True).to_frame("date")
+    real = spending([20] * 30)
+    notices = real.select(account.unique()).join(firsts, how="cross").with_columns(amount=0.0)
+    zeros = twin_of(pl.concat([real, notices]).sort("account", "date")).filter(amount == 0)
+    assert 270 <= len(zeros) <= 330
+    assert (zeros["date"].dt.day() == 1).mean() > 0.95

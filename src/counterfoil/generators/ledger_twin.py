@@ -1,6 +1,7 @@
 """The twin of a ledger: prepare, method, restore. Balances are computed here, never drawn."""
 
 import logging
+import time
 from collections.abc import Iterator
 from functools import partial
 from typing import Literal
@@ -19,6 +20,7 @@ from counterfoil.prepare.attributes import Attributes
 from counterfoil.prepare.book import Drawn, Window, balances
 from counterfoil.prepare.bookkeeping import book_of
 from counterfoil.prepare.preparation import ColumnTreatment, Preparation
+from counterfoil.prepare.rarity import FEWEST
 from counterfoil.prepare.rules import find_rules
 from counterfoil.prepare.table import SECONDS_A_DAY
 from counterfoil.prepare.vocabulary import Keys
@@ -26,12 +28,14 @@ from counterfoil.prepare.where import allowed_values, among
 from counterfoil.progress import track
 from counterfoil.schema.ledger import LedgerForm, from_ledger, in_file_order, to_ledger
 from counterfoil.schema.model import Schema
+from counterfoil.stats.split import hold_out
 
 logger = logging.getLogger(__name__)
 
 BLOCK_ROWS = 100_000
 FEWEST_IN_BLOCK, MOST_IN_BLOCK = 64, 30_000  # accounts
 MOST_YEARS = 200
+ROWS_A_SECOND, ALWAYS_LEARNED_ROWS = 25_000, 50_000  # for --max-time: the work that cannot be cut short
 # A condition is given up on once this many rows have been drawn for each account that met it.
 MOST_ROWS_PER_MATCH = 300_000
 
@@ -54,12 +58,12 @@ class LedgerTwin(Twin):
         rng: np.random.Generator,
         deadline: float,
     ) -> "LedgerTwin":
-        roles, ledger = schema.roles, to_ledger(frame, schema)
+        roles, ledger = schema.roles, to_ledger(_affordable(frame, schema, deadline, rng), schema)
         as_filed = np.argsort(ledger.order)
         money = [name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name]
         rows = ledger.rows[as_filed]
         preparation, table = Preparation.fit(
-            rows.drop(money), schema, ledger.account[as_filed], find_rules(rows, schema), rng
+            rows, schema, ledger.account[as_filed], find_rules(rows, schema), rng, money
         )
         attributes, of_accounts = None, None
         if accounts:
@@ -87,7 +91,7 @@ class LedgerTwin(Twin):
             method=method,
             model=METHODS[method].load().fit(book, rng, deadline),
             form=ledger.form,
-            accounts=int(ledger.account.max()) + 1,
+            accounts=frame[roles.account].n_unique() if roles.account else 1,
             start=start,
             end=end,
             attributes=attributes,
@@ -147,7 +151,7 @@ class LedgerTwin(Twin):
         return drawn.of_accounts(np.unique(drawn.account[meets]))
 
     def _columns(self, drawn: Drawn) -> dict[str, Array]:
-        columns = {name: values[drawn.account] for name, values in drawn.accounts.items() if name in self.source.names}
+        columns = {name: values[drawn.account] for name, values in drawn.accounts.items()}
         if amount := self.source.roles.amount:  # a rule may add it up with another column
             sign = {"signed": 1, "money out positive": -1}.get(self.form.convention, np.sign(drawn.amount))
             columns[amount] = drawn.amount * sign / 10**self.form.decimals
@@ -188,3 +192,12 @@ class LedgerTwin(Twin):
         if end - start > 366 * MOST_YEARS:
             raise CounterfoilError(f"--start and --end may be at most {MOST_YEARS} years apart.")
         return Window(start, end)
+
+
+def _affordable(frame: pl.DataFrame, schema: Schema, deadline: float, rng: np.random.Generator) -> pl.DataFrame:
+    """The ledger, or as many whole accounts as can be learned from before the deadline."""
+    share = max((deadline - time.monotonic()) * ROWS_A_SECOND, ALWAYS_LEARNED_ROWS) / len(frame)
+    if share >= 1 or not schema.roles.account or share * frame[schema.roles.account].n_unique() < 4 * FEWEST:
+        return frame
+    logger.info(f"To keep --max-time, the model learns from {share:.0%} of the accounts.")
+    return hold_out(frame, schema, share, int(rng.integers(2**32)))[1]

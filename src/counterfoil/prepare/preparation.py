@@ -1,5 +1,6 @@
 """Typed columns into a `Table` that holds no private name or outlier, and drawn columns back."""
 
+from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
@@ -65,15 +66,23 @@ class Preparation(Record):
 
     @classmethod
     def fit(
-        cls, frame: pl.DataFrame, schema: Schema, units: Array, rules: list[Rule], rng: np.random.Generator
+        cls,
+        frame: pl.DataFrame,
+        schema: Schema,
+        units: Array,
+        rules: list[Rule],
+        rng: np.random.Generator,
+        money: Sequence[str] = (),
     ) -> tuple["Preparation", Table]:
-        """Prepare the columns of `frame`, which may be only some of the schema's."""
+        """Prepare the columns of `frame`, but for a ledger's `money`, which only rules may read."""
         dates = [column.name for column in schema.columns if column.type in ("date", "timestamp")]
         self = cls(time=schema.roles.time if schema.roles.time in dates else next(iter(dates), None))
         columns: dict[str, Array] = {}
         fixed = {rule.child for rule in rules if isinstance(rule, Fixes)}
         for name in frame.columns:
-            if schema[name].type in NUMBER_TYPES:
+            if name in money:
+                columns[name] = as_floats(frame[name])
+            elif schema[name].type in NUMBER_TYPES:
                 columns[name] = self._add_numbers(frame[name], schema, units, rng)
             elif per := _keyed_by(frame[name], schema, units):
                 self.keys[name] = Key(identifiers=Identifiers.fit(frame[name]), per=per)
@@ -88,11 +97,11 @@ class Preparation(Record):
             profile = [lookup for lookup in self.lookups if lookup.parent == name]
             if len(profile) > 1 and name not in schema.roles.keep and _names_clients(schema[name], schema):
                 mix_profiles(profile, rng)
-        free = {name: values for name, values in columns.items() if name not in self.derived}
+        free = {name: values for name, values in columns.items() if name not in {*self.derived, *money}}
         fields = {name: self._field(name) for name in free}
         listed = frozenset(lookup.parent for lookup in self.lookups if lookup.parent in self.numbers)
         label = schema.roles.label if schema.roles.label in free else None
-        orders = [order for order in self.orders if {order.lesser, order.greater} <= free.keys()]
+        orders = [order for order in self.orders if {order.lesser, order.greater} <= {*free, *money}]
         return self, Table(free, fields, units, label, orders, listed)
 
     @property

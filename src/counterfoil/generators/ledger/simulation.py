@@ -161,8 +161,8 @@ class Simulation:
         for model, wanted in ((events.fresh, ~due), (events.first, due & ~begun)):
             if len(rows := np.flatnonzero(wanted & (sign != 0))):
                 size[rows] = model.draw(payments.take(rows), self.rng)
-        if len(rows := np.flatnonzero(due & begun)):
+        if len(rows := np.flatnonzero(due & begun & (sign != 0))):
             payments = payments.take(rows)
             happens[rows] = events.happens.draw(given_dues(payments), self.rng) == 1
-            size[rows] = np.minimum(np.nan_to_num(events.changes.draw(payments, self.rng)), self.setting.largest)
+            size[rows] = np.minimum(events.changes.draw(payments, self.rng), self.setting.largest)
         return size, happens
