@@ -21,7 +21,7 @@ from counterfoil.files.atomic import check_output
 from counterfoil.files.formats import format_of
 from counterfoil.files.frames import from_frame, simplify
 from counterfoil.files.layout import Layout, unique_names
-from counterfoil.files.options import Options, Reading
+from counterfoil.files.options import Options, reading_options
 from counterfoil.files.source import Source, load, load_like, restore
 from counterfoil.files.write import write
 from counterfoil.fraud.detector import ALERT, REASONS, SCORE, Detector, Form
@@ -230,7 +230,7 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         useful = {*needed, roles.label, roles.account, *(inputs.history.keys if inputs.history else ())}
         schema = inputs.data.model_copy(update={"columns": [own for own in inputs.data.columns if own.name in useful]})
         optional, given = [name for name in schema.names if name not in needed], self.get_params()["reading"] or {}
-        reading = {name: value for name, value in given.items() if name in Reading.__annotations__}
+        reading = reading_options(given)
         # No rows, but the time zones and spellings of training, which settle what a few new rows leave open.
         empty = pl.DataFrame(schema={name: pl.Datetime("us", inputs.zones.get(name)) for name in schema.names})
         source = load_like(data, Source(empty, schema, self._layout), optional=optional, keep_extra=True, **reading)

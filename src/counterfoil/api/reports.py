@@ -17,7 +17,7 @@ from counterfoil.evaluation.results import Evaluation, File, Purpose, Status
 from counterfoil.evaluation.run import Twin, check_study, judged
 from counterfoil.evaluation.study import Sample, Study
 from counterfoil.files.atomic import check_output
-from counterfoil.files.options import Reading
+from counterfoil.files.options import reading_options
 from counterfoil.files.source import Options, Source, load, load_like
 from counterfoil.report import evaluation as views
 from counterfoil.report.page import write_text
@@ -140,7 +140,7 @@ def _named(synthetic: Any) -> dict[str, Any]:
 
 
 def _like(data: Any, source: Source, name: str, options: Options, *, keep_extra: bool = False) -> Source:
-    reading: Any = {key: value for key, value in options.items() if key in Reading.__annotations__}
+    reading = reading_options(options)
     try:
         return load_like(data, source, keep_extra=keep_extra, **reading)
     except CounterfoilError as error:

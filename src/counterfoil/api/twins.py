@@ -11,7 +11,7 @@ from pydantic import Field
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import atomic, check_output
 from counterfoil.files.formats import format_of
-from counterfoil.files.options import Reading
+from counterfoil.files.options import reading_options
 from counterfoil.files.source import Layout, Options, Source, load, restore
 from counterfoil.files.write import write
 from counterfoil.generators.ledger_twin import LedgerTwin
@@ -137,7 +137,7 @@ def load_sources(data: Any, accounts_table: Any, options: Options) -> tuple[Sour
         raise CounterfoilError(f"The label {label!r} has only one class. Leave --label out to learn it as it is.")
     if accounts_table is None:
         return source, None
-    reading: Any = {key: value for key, value in options.items() if key in Reading.__annotations__}
+    reading = reading_options(options)
     return source, load(accounts_table, shape="table", **reading)
 
 

@@ -43,6 +43,11 @@ class Options(Reading, total=False):
 _CHOICES = {"decimal": (".", ","), "date_order": ("dmy", "mdy", "ymd")}
 
 
+def reading_options(options: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that also apply to a second file."""
+    return {name: value for name, value in options.items() if name in Reading.__annotations__}
+
+
 def conventions(options: Mapping[str, Any]) -> dict[str, str | None]:
     """Check the names of the options, and return the decimal mark and date order that were asked for."""
     known = list(Options.__annotations__)

@@ -143,11 +143,9 @@ class LedgerTwin(Twin):
     def _block(self, window: Window, allowed: dict[str, Array], blocks: Blocks, job: tuple[int, int]) -> Drawn:
         model: LedgerMethod = self.model
         drawn = model.draw(job[1], window, blocks.rng(job[0]))
-        columns = self._columns(drawn)
-        meets = np.all(
-            [np.ones(len(drawn.account), bool), *(among(columns[name], values) for name, values in allowed.items())],
-            axis=0,
-        )
+        columns, meets = self._columns(drawn) if allowed else {}, np.ones(len(drawn.account), bool)
+        for name, values in allowed.items():
+            meets &= among(columns[name], values)
         return drawn.of_accounts(np.unique(drawn.account[meets]))
 
     def _columns(self, drawn: Drawn) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from counterfoil.arrays import Array
-from counterfoil.generators.columns.texture import day_of_month, month_of
+from counterfoil.generators.columns.texture import parts_of
 from counterfoil.prepare.bins import CodeBins, NumberBins
 from counterfoil.prepare.table import SECONDS_A_DAY
 
@@ -15,7 +15,7 @@ def view(values: Array, bins: Bins) -> list[Array]:
     features = [bins.feature(bins.index(values))]
     if isinstance(bins, NumberBins) and bins.grid.calendar:
         days, seconds = np.divmod(np.nan_to_num(values).astype(np.int64), SECONDS_A_DAY)
-        parts = [(days + 3) % 7, day_of_month(days), month_of(days) % 12]
+        parts = parts_of(days)
         if bins.grid.step < SECONDS_A_DAY * 10**bins.grid.decimals:
             parts.append(seconds // 1800)
         features += [part.astype(np.uint8) for part in parts]

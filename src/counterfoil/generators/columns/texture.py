@@ -33,6 +33,15 @@ def month_of(days: Array) -> Array:
     return days.astype("datetime64[D]").astype("datetime64[M]").astype(np.int64)
 
 
+def weekday(days: Array) -> Array:
+    """Monday is 0."""
+    return (days + 3) % 7
+
+
+def parts_of(days: Array) -> list[Array]:
+    return [weekday(days), day_of_month(days), month_of(days) % 12]
+
+
 class Texture(Record):
     """Classes of ticks, each a window that comes back with a period. A tick is in the last class that has it."""
 

@@ -3,22 +3,13 @@
 import numpy as np
 
 from counterfoil.arrays import Array
-from counterfoil.generators.columns.texture import day_of_month, month_of
+from counterfoil.generators.columns.texture import parts_of
 from counterfoil.prepare.book import Window
 from counterfoil.prepare.rarity import FEWEST, round_significant
 from counterfoil.store.record import Record, Stored
 
 SIZES = (7, 31, 12)
 CLOSED_BEYOND_DOUBT = 10  # events that were to be expected on days that had none
-
-
-def weekday(days: Array) -> Array:
-    """Monday is 0."""
-    return (days + 3) % 7
-
-
-def parts_of(days: Array) -> list[Array]:
-    return [weekday(days), day_of_month(days), month_of(days) % 12]
 
 
 class Calendar(Record):

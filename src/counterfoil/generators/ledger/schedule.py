@@ -6,8 +6,9 @@ import numpy as np
 
 from counterfoil.arrays import Array
 from counterfoil.generators.chain.model import Chain
+from counterfoil.generators.columns.texture import weekday
 from counterfoil.generators.ledger.cadence import CADENCES, MONTH, MOST_OFFSET, RULES, day_at
-from counterfoil.generators.ledger.calendar import Days, weekday
+from counterfoil.generators.ledger.calendar import Days
 from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog, Picker
 from counterfoil.generators.ledger.months import CALENDAR_FEATURES, Months
 from counterfoil.generators.ledger.profile import Accounts
