@@ -1,0 +1,1 @@
+"""Differential privacy: noise, accounting, the ledger of what was spent, and audits."""
