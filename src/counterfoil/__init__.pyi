@@ -10,12 +10,12 @@ from .api.fraud_reports import ModelCard as ModelCard
 from .api.fraud_reports import compare_rebalancers as compare_rebalancers
 from .api.live import LiveScorer as LiveScorer
 from .api.loading import load as load
+from .api.model import Model as Model
 from .api.rebalancing import Rebalancer as Rebalancer
 from .api.rebalancing import rebalance as rebalance
 from .api.reports import Report as Report
 from .api.reports import evaluate as evaluate
 from .api.simulate import simulate as simulate
-from .api.twins import Model as Model
 from .api.twins import fit as fit
 from .errors import CounterfoilError as CounterfoilError
 from .fraud.encoders import DropUninformative as DropUninformative

@@ -14,6 +14,6 @@ def load(path: str | Path) -> Any:
         from counterfoil.api.detectors import load_detector
 
         return load_detector(path)
-    from counterfoil.api.twins import load_twin
+    from counterfoil.api.model import load_twin
 
     return load_twin(path)

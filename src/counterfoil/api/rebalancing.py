@@ -1,6 +1,5 @@
 """Rebalancing a data set, as an imbalanced-learn sampler or from file to file."""
 
-from pathlib import Path
 from typing import Any, Self, Unpack
 
 import narwhals as nw
@@ -16,12 +15,11 @@ from sklearn.utils.validation import validate_data
 from counterfoil.api.detectors import DEFAULT, has_named_columns
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
-from counterfoil.files.atomic import check_output
-from counterfoil.files.formats import format_of
 from counterfoil.files.layout import unique_names
 from counterfoil.files.options import Options
+from counterfoil.files.place import Place
 from counterfoil.files.source import load, restore
-from counterfoil.files.write import write
+from counterfoil.files.write import Named, check_data_output, write
 from counterfoil.fraud.rebalance import DEFAULT_METHOD, Job, Outcome, needs_ledger, with_new_keys
 from counterfoil.fraud.rebalance import rebalance as run
 from counterfoil.fraud.rebalanced_file import rebalance_rows
@@ -135,7 +133,7 @@ def _renumbered(y: Any) -> Any:
 
 def rebalance(
     data: Any,
-    path: str | Path | None = None,
+    path: Named | None = None,
     *,
     method: str | None = None,
     ratio: float | None = None,
@@ -149,12 +147,12 @@ def rebalance(
     settings = Settings.of(rebalance=method or DEFAULT_METHOD, ratio=ratio, seed=seed)
     needs_ledger(settings.rebalance)
     if path is not None:
-        check_output(Path(path), [Path(data) if isinstance(data, str | Path) else None])
-        format_of(Path(path))
+        place = Place.named_by(data)
+        path = check_data_output(path, [place and place.with_defaults(options), options.get("schema")])
     source = load(data, **options)
     rows, added = rebalance_rows(source.frame, source.schema, settings)
     added.columns = unique_names([*rows.columns, *added.columns])[rows.width :]
     rows = rows.hstack(added)
     if path is not None:
-        write(rows, path, source.layout)
+        write(rows, path, source.layout, source.schema)
     return restore(rows, source.layout)

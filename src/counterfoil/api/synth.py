@@ -5,10 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from counterfoil.api.twins import check_data_outputs, fit_sources, load_sources
+from counterfoil.api.twins import files_named, fit_sources, load_sources
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import check_output
+from counterfoil.files.formats import is_statement
+from counterfoil.files.place import Place
 from counterfoil.files.source import Options
+from counterfoil.files.write import check_data_outputs
+from counterfoil.generators.contract import Blocks
 from counterfoil.generators.request import Request, Wishes
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.stats.split import hold_out, owners
@@ -23,22 +27,22 @@ FEWEST_TO_HOLD_OUT = 10 * FEWEST  # accounts or rows in all
 
 
 def synth(
-    data: Path,
-    output: Path,
+    data: Place,
+    output: Place,
     *,
-    accounts_table: Path | None,
-    accounts_out: Path | None,
+    accounts_table: Place | None,
+    accounts_out: Place | None,
     report: Path | None,
     settings: dict[str, Any],
     wishes: Wishes,
     options: Options,
 ) -> "Report | None":
     """Fit with `settings`, then write a twin. For a report, some accounts or rows are first set aside."""
-    inputs = [data, accounts_table, schema if isinstance(schema := options.get("schema"), Path) else None]
+    inputs = [data, accounts_table, *files_named(options, settings)]
     outputs = check_data_outputs([output, accounts_out], inputs)
     if report:
         check_output(report, inputs)
-        if report.resolve() in (path.resolve() for path in outputs):
+        if report.resolve() in (place.path.resolve() for place in outputs if place.path):
             raise CounterfoilError("The report and the twin need a file each.")
     if accounts_out and not accounts_table:
         raise CounterfoilError("--accounts-out needs --accounts-table.")
@@ -54,17 +58,20 @@ def synth(
         frame, held = hold_out(source.frame, source.schema, HELD_OUT_SHARE, request.seed)
         logger.info(f"Held out {len(held):,} of {len(source.frame):,} rows for the report.")
         source = replace(source, frame=frame)
-    model = fit_sources(source, accounts, seed=request.seed, **settings)
+    model = fit_sources(source, accounts, options, seed=request.seed, **settings)
+    wishes = wishes | {"seed": Blocks.of(None).entropy if request.seed is None else request.seed}
     model.write(output, accounts_out=accounts_out, **wishes)
     if not report:
         return None
 
     from counterfoil.api.reports import evaluate  # heavy, and not needed without a report
 
+    # A statement has columns of its own, and a database table may hold older rows.
+    readable = output.path and not is_statement(output.path)
     reading: Any = {"decimal": source.layout.decimal, "date_order": source.layout.date_order}
     scores = evaluate(
         source.frame,
-        output,
+        output if readable else {output.name: model.sample(**wishes)},
         holdout=held,
         treatment=model.treatment,
         seed=request.seed,

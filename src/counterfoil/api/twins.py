@@ -1,105 +1,23 @@
-"""Learning a twin of a table or a ledger, and drawing from it."""
+"""Learning a twin of a table or a ledger."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from typing import Any, Unpack
 
-import polars as pl
-from pydantic import Field
-
+from counterfoil.api.model import Content, Model
 from counterfoil.errors import CounterfoilError
-from counterfoil.files.atomic import atomic, check_output
-from counterfoil.files.formats import format_of
+from counterfoil.files.atomic import check_output
 from counterfoil.files.options import reading_options
-from counterfoil.files.source import Layout, Options, Source, load, restore
-from counterfoil.files.write import write
-from counterfoil.generators.ledger_twin import LedgerTwin
-from counterfoil.generators.request import Request, Wishes
-from counterfoil.generators.table_twin import TableTwin
+from counterfoil.files.source import Options, Source, load
+from counterfoil.generators.settings import Diary
 from counterfoil.generators.twin import learn
 from counterfoil.prepare.preparation import ColumnTreatment
 from counterfoil.schema.model import Schema
-from counterfoil.store import archive
-from counterfoil.store.record import Record
 
 logger = logging.getLogger(__name__)
 
-KIND = "twin"
-
-
-class _Content(Record):
-    twin: Annotated[TableTwin | LedgerTwin, Field(discriminator="shape")]
-    layout: Layout
-    accounts_layout: Layout | None = None
-
-
-class Model:
-    """A fitted generator, from `fit` or `load`.
-
-    Every way to draw takes the same keywords:
-
-    num_rows, num_accounts : int
-        By default, as many as the data had.
-    where : dict
-        Columns and the value (or list of values) that each must have. On a ledger it selects whole accounts.
-    start, end : date or "YYYY-MM-DD"
-        A ledger's first and last day. They may lie outside the data's own period.
-    seed : int
-        The same seed gives the same twin.
-    """
-
-    def __init__(self, content: _Content, inputs: list[Path | None]) -> None:
-        self._content, self._inputs = content, inputs
-
-    @property
-    def schema(self) -> Schema:
-        return self._content.twin.source
-
-    @property
-    def treatment(self) -> list[ColumnTreatment]:
-        """What became of each column."""
-        return self._content.twin.treatment
-
-    def sample(self, **wishes: Unpack[Wishes]) -> Any:
-        """A twin with the columns and dtypes of the data, as pandas if that was pandas and otherwise as Polars."""
-        return restore(self._content.twin.sample(**wishes), self._content.layout)
-
-    def sample_with_accounts(self, **wishes: Unpack[Wishes]) -> tuple[Any, Any]:
-        """A ledger and its accounts table, for a model that was fitted with `accounts_table`."""
-        tables: list[pl.DataFrame] = []
-        ledger = pl.concat(self._gathering_accounts(Request(**wishes), tables))
-        accounts = restore(pl.concat(tables), self._content.accounts_layout or Layout())
-        return restore(ledger, self._content.layout), accounts
-
-    def write(self, path: str | Path, *, accounts_out: str | Path | None = None, **wishes: Unpack[Wishes]) -> None:
-        """Stream a twin to a file in the data's layout. The extension picks the format."""
-        request, content = Request(**wishes), self._content
-        path, *others = check_data_outputs([path, accounts_out], self._inputs)
-        if not others:
-            return write(content.twin.batches(request), path, content.layout)
-        tables: list[pl.DataFrame] = []
-        with atomic(path) as scratch:  # the ledger appears only once its accounts have
-            write(self._gathering_accounts(request, tables), scratch, content.layout)
-            write(tables, others[0], content.accounts_layout)
-
-    def save(self, path: str | Path) -> None:
-        path = Path(path).expanduser()
-        check_output(path, self._inputs)
-        archive.save(path, KIND, self._content)
-
-    def __repr__(self) -> str:
-        twin = self._content.twin
-        return f"Model(method={twin.method!r}, learned from {twin.rows:,} rows of {len(twin.source.columns)} columns)"
-
-    def _gathering_accounts(self, request: Request, tables: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        twin = self._content.twin
-        if not isinstance(twin, LedgerTwin) or self._content.accounts_layout is None:
-            raise CounterfoilError("This model has no accounts table. Fit it with --accounts-table.")
-        for ledger, table in twin.batches_with_accounts(request):
-            assert table is not None
-            tables.append(table)
-            yield ledger
+PATH_SETTINGS = {"privacy_ledger", "review", "checkpoint", "training_report"}
 
 
 def fit(
@@ -109,6 +27,16 @@ def fit(
     accounts_table: Any = None,
     max_time: float | None = None,
     seed: int | None = None,
+    epsilon: float | None = None,
+    delta: float | None = None,
+    privacy_ledger: str | Path | None = None,
+    review: str | Path | None = None,
+    epochs: int | None = None,
+    device: str | None = None,
+    checkpoint: str | Path | None = None,
+    pretrained: str | Path | None = None,
+    training_report: str | Path | None = None,
+    plot_epochs: Sequence[int] | None = None,
     **options: Unpack[Options],
 ) -> Model:
     """Learn to make twins of a table or a ledger.
@@ -123,12 +51,52 @@ def fit(
     max_time : float
         Seconds for learning. When they are up, every part keeps what it has learned so far.
     seed : int
-        The same seed gives the same model, unless `max_time` cuts it short.
+        The same seed gives the same model, unless `max_time` cuts it short or `epsilon` adds noise.
+    epsilon, delta : float
+        Learn under differential privacy.
+    privacy_ledger : path
+        The file that `epsilon` is charged to.
+    review : path
+        A review of an earlier model, to learn from.
+    epochs : int
+        For the neural methods, like the five after it. By default, training stops when it no longer gains.
+    device : str
+        "cpu", "cuda" or "cuda:N". By default a GPU if there is one.
+    checkpoint : path
+        A folder that is written after every epoch. The same call carries on from it.
+    pretrained : str or path
+        The hub name or folder of the language model that "gpt2" starts from.
+    training_report : path
+        An HTML page with each epoch's score, and real beside generated rows. It shows real values.
+    plot_epochs : list of int
+        The epochs whose rows that page shows, besides the best.
     **options
         Roles and reading options, as for `read`.
     """
     source, accounts = load_sources(data, accounts_table, options)
-    return fit_sources(source, accounts, method=method, max_time=max_time, seed=seed)
+    return fit_sources(
+        source,
+        accounts,
+        options,
+        method=method,
+        max_time=max_time,
+        seed=seed,
+        epsilon=epsilon,
+        delta=delta,
+        privacy_ledger=privacy_ledger,
+        review=review,
+        epochs=epochs,
+        device=device,
+        checkpoint=checkpoint,
+        pretrained=pretrained,
+        training_report=training_report,
+        plot_epochs=plot_epochs,
+    )
+
+
+def files_named(options: Options, settings: dict[str, Any]) -> list[Any]:
+    """The files that a fit reads or writes besides the data, which its output must not replace."""
+    return [options.get("schema"), *(settings.get(name) for name in PATH_SETTINGS)]
 
 
 def load_sources(data: Any, accounts_table: Any, options: Options) -> tuple[Source, Source | None]:
@@ -141,28 +109,55 @@ def load_sources(data: Any, accounts_table: Any, options: Options) -> tuple[Sour
     return source, load(accounts_table, shape="table", **reading)
 
 
-def fit_sources(source: Source, accounts: Source | None, **settings: Any) -> Model:
-    twin = learn(
-        source.frame, source.schema, accounts=(accounts.frame, accounts.schema) if accounts else None, **settings
+def fit_sources(source: Source, accounts: Source | None, options: Options, **given: Any) -> Model:
+    """`given` has the keywords of `fit`, where None stands for the default."""
+    settings = {name: value for name, value in given.items() if value is not None}
+    for name in settings.keys() & PATH_SETTINGS:
+        settings[name] = Path(settings[name]).expanduser()
+    if {"epsilon", "review"} <= settings.keys():
+        raise CounterfoilError(
+            "--review cannot go with --epsilon: marks come from people who may know the real data, and no noise covers them."
+        )
+    if "epsilon" in settings:
+        from counterfoil.api.private_twins import fit_private
+
+        model = fit_private(source, accounts, options, **settings)
+    elif settings.keys() & {"delta", "privacy_ledger"}:
+        raise CounterfoilError("--delta and --privacy-ledger go with --epsilon.")
+    elif "review" in settings:
+        from counterfoil.api.reviews import fit_reviewed
+
+        model = fit_reviewed(source, accounts, **settings)
+    else:
+        model = fit_plain(source, accounts, **settings)
+    _tell(model.treatment, model.schema)
+    return model
+
+
+def fit_plain(
+    source: Source,
+    accounts: Source | None,
+    *,
+    training_report: Path | None = None,
+    plot_epochs: Sequence[int] = (),
+    **settings: Any,
+) -> Model:
+    """A model with no formal guarantee and no review. `settings` are for `generators.twin.learn`."""
+    inputs = [source.place, accounts.place if accounts else None]
+    if training_report:
+        check_output(training_report, inputs)
+    elif plot_epochs:
+        raise CounterfoilError("--plot-epoch goes with --training-report.")
+    diary = Diary(tuple(plot_epochs)) if training_report else None
+    table = (accounts.frame, accounts.schema) if accounts else None
+    twin = learn(source.frame, source.schema, accounts=table, diary=diary, **settings)
+    if training_report and diary:
+        from counterfoil.report.training import write_training_report
+
+        write_training_report(diary, twin.method, training_report)
+    return Model(
+        Content(twin=twin, layout=source.layout, accounts_layout=accounts.layout if accounts else None), inputs
     )
-    _tell(twin.treatment, source.schema)
-    content = _Content(twin=twin, layout=source.layout, accounts_layout=accounts.layout if accounts else None)
-    return Model(content, [source.path, accounts.path if accounts else None])
-
-
-def load_twin(path: Path) -> Model:
-    return Model(archive.load(path, KIND, _Content), [])
-
-
-def check_data_outputs(outputs: list[str | Path | None], inputs: list[Path | None]) -> list[Path]:
-    """Refuse, before any work, data files that cannot be written."""
-    paths = [Path(path).expanduser() for path in outputs if path is not None]
-    for path in paths:
-        check_output(path, inputs)
-        format_of(path)
-    if len({path.resolve() for path in paths}) < len(paths):
-        raise CounterfoilError("The ledger and its accounts table need a file each.")
-    return paths
 
 
 def _tell(treatment: list[ColumnTreatment], schema: Schema) -> None:

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from counterfoil.cli.display import console
-from counterfoil.cli.options import with_data_options
+from counterfoil.cli.options import Output, place_argument, place_option, with_data_options
 from counterfoil.errors import CounterfoilError
+from counterfoil.files.place import Place
 
 if TYPE_CHECKING:
     from counterfoil.files.source import Options
@@ -26,7 +27,7 @@ def _option(kind: Any, text: str, metavar: str | None = None, panel: str | None 
     return Annotated[kind | None, typer.Option(help=text, metavar=metavar, rich_help_panel=panel)]
 
 
-Data = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with a label. A blank label is not yet known.")]
+Data = Annotated[Place, place_argument("Rows with a label. A blank label is not yet known.")]
 Ratio: Any = _option(float, "Minority rows over majority rows after rebalancing. 1 if left out.", "R")
 Seed: Any = _option(int, "The same seed gives the same result. 0 if left out.")
 Json: Any = _option(Path, "Write the results as JSON; - is stdout.", "FILE")
@@ -51,7 +52,7 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Any]) -> list[Path]:
 
     files = [path for path in outputs if path and path != STDOUT]
     for path in files:
-        check_output(path, [given for given in inputs if isinstance(given, Path)])
+        check_output(path, inputs)
     if len({path.resolve() for path in files}) < len(files):
         raise CounterfoilError("Two outputs name the same file.")
     return files
@@ -80,7 +81,7 @@ def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
 @with_data_options
 def rebalance(
     data: Data,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The extension picks the format.")],
+    output: Output,
     options: "Options",
     method: Annotated[str | None, typer.Option(metavar="NAME", help=f"{REBALANCERS}. The first if left out.")] = None,
     ratio: Ratio = None,
@@ -89,7 +90,6 @@ def rebalance(
     """Even out a label's classes. Real rows stay as they are, and the column `synthetic` marks made ones."""
     from counterfoil.api import rebalancing
 
-    _check_outputs([output], [options.get("schema")])
     rebalancing.rebalance(data, output, method=method, ratio=ratio, seed=seed, **options)
     console.print(f"Wrote {output}")
 
@@ -132,18 +132,19 @@ def train(
 @with_data_options
 def score(
     model: Annotated[Path, typer.Argument(help="A model file from `fraud train`.")],
-    data: Annotated[Path, typer.Argument(metavar="FILE", help="The rows to score. They need no label.")],
-    output: Annotated[Path, typer.Option("--output", "-o", help="The extension picks the format.")],
+    data: Annotated[Place, place_argument("The rows to score. They need no label.")],
+    output: Output,
     options: "Options",
     history: Annotated[
-        Path | None,
-        typer.Option(metavar="FILE", help="Earlier rows, with the labels known so far. FILE itself if it holds them."),
+        Place | None,
+        place_option("Earlier rows, with the labels known so far. DATA itself if it holds them."),
     ] = None,
 ) -> None:
     """Add fraud_score, fraud_alert and fraud_reasons to each row, in the order of the input."""
-    _check_outputs([output], [model, data, history])
     from counterfoil.api.detectors import ROLE_NAMES, load_detector
+    from counterfoil.files.write import check_data_output
 
+    check_data_output(output, [model, data, history])
     detector = load_detector(model)
     own = detector.get_params()
     if changed := [name for name, value in options.items() if name in ROLE_NAMES and value != own[name]]:

@@ -4,15 +4,27 @@ import os
 import signal
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from counterfoil.cli import data, evaluate, fraud, simulate, twins
 from counterfoil.cli.display import console, show_progress_and_messages
-from counterfoil.errors import CounterfoilError
+from counterfoil.errors import CounterfoilError, without_passwords
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := getattr(error, "message", None), str):  # a usage error quotes what was typed
+                error.message = without_passwords(message)  # type: ignore[attr-defined]
+            raise
+
+
+app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
 for module in (simulate, data, twins, evaluate, fraud):
     app.add_typer(module.app)
 
@@ -36,7 +48,7 @@ def main() -> None:
     try:
         app()
     except (CounterfoilError, OSError) as error:
-        console.print(f"Error: {error}", style="red")
+        console.print(f"Error: {without_passwords(str(error))}", style="red")
         sys.exit(2)
     except MemoryError:
         console.print("Error: There is not enough memory. Use fewer rows or columns.", style="red")

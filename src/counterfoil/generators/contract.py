@@ -6,15 +6,16 @@ from typing import Protocol, Self
 import numpy as np
 
 from counterfoil.arrays import Array
+from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.book import Book, Drawn, Window
 from counterfoil.prepare.table import Conditions, Table
 
 
 class TableMethod(Protocol):
-    """A `Record` that learns independent rows. `deadline` is on the monotonic clock."""
+    """A `Record` that learns independent rows."""
 
     @classmethod
-    def fit(cls, table: Table, rng: np.random.Generator, deadline: float) -> Self: ...
+    def fit(cls, table: Table, rng: np.random.Generator, settings: FitSettings) -> Self: ...
 
     def draw(self, count: int, conditions: Conditions, rng: np.random.Generator) -> dict[str, Array]: ...
 
@@ -23,7 +24,7 @@ class LedgerMethod(Protocol):
     """A `Record` that learns accounts' histories."""
 
     @classmethod
-    def fit(cls, book: Book, rng: np.random.Generator, deadline: float) -> Self: ...
+    def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> Self: ...
 
     def draw(self, accounts: int, window: Window, rng: np.random.Generator) -> Drawn: ...
 

@@ -12,8 +12,9 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.base import Twin
 from counterfoil.generators.contract import Blocks, TableMethod
-from counterfoil.generators.methods import METHODS
+from counterfoil.generators.methods import METHODS, model_class
 from counterfoil.generators.request import Request
+from counterfoil.generators.settings import FitSettings
 from counterfoil.parallel import in_order
 from counterfoil.prepare.preparation import Preparation
 from counterfoil.prepare.rules import find_rules
@@ -30,7 +31,7 @@ BLOCK_ROWS = 16_384
 # Binning and counting cannot be cut short. At this rate they take about half of a time limit on one core.
 CELLS_A_SECOND, ALWAYS_LEARNED_ROWS = 250_000, 20_000
 MOST_REDRAWS = 30
-MOST_TRIED_IN_VAIN = 50_000
+MOST_TRIED_IN_VAIN, MOST_BREAKING_ONE_RULE = 50_000, 4_000
 
 
 class TableTwin(Twin):
@@ -38,11 +39,16 @@ class TableTwin(Twin):
 
     @classmethod
     def fit(
-        cls, frame: pl.DataFrame, schema: Schema, method: str, rng: np.random.Generator, deadline: float
+        cls, frame: pl.DataFrame, schema: Schema, method: str, rng: np.random.Generator, settings: FitSettings
     ) -> "TableTwin":
         with track("Preparing the columns"):
             preparation, table = Preparation.fit(frame, schema, owners(frame, schema), find_rules(frame, schema), rng)
-        model = METHODS[method].load().fit(_affordable(table, deadline, rng), rng, deadline)
+        if METHODS[method].in_time_order and (clock := schema.roles.time or preparation.time):
+            table = table.take(frame.select(pl.arg_sort_by(clock, maintain_order=True)).to_series().to_numpy())
+        table = _affordable(table, settings.work_deadline, rng)
+        if settings.extend:
+            table = settings.extend(table, preparation)
+        model = model_class(method, "table").fit(table, rng, settings)
         return cls(
             source=schema,
             rows=len(frame),
@@ -75,11 +81,13 @@ class TableTwin(Twin):
         for _ in range(MOST_REDRAWS):
             columns = self.preparation.complete(model.draw(asked, conditions, rng))
             unmet = [~among(columns[name], values) for name, values in allowed.items()]
-            good = np.flatnonzero(~np.any([np.zeros(asked, bool), *self.preparation.broken(columns), *unmet], axis=0))
+            broken = self.preparation.broken(columns)
+            good = np.flatnonzero(~np.any([np.zeros(asked, bool), *broken, *unmet], axis=0))
             parts.append({name: values[good[:missing]] for name, values in columns.items()})
             if (missing := missing - len(good)) <= 0:
                 return {name: np.concatenate([part[name] for part in parts]) for name in columns}
-            if (tried := tried + asked) > MOST_TRIED_IN_VAIN and missing == count:
+            patience = MOST_BREAKING_ONE_RULE if any(rows.all() for rows in broken) else MOST_TRIED_IN_VAIN
+            if (tried := tried + asked) > patience and missing == count:
                 break
             asked = min(2 * missing * asked // (len(good) + 1) + 16, 2 * BLOCK_ROWS)
         raise CounterfoilError("Too few rows meet the conditions together with the data's rules. Ask for fewer.")

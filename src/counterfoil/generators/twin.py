@@ -2,14 +2,17 @@
 
 import logging
 import time
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from counterfoil.errors import CounterfoilError
+from counterfoil.generators.checkpoint import seed_of_run
 from counterfoil.generators.ledger_twin import LedgerTwin
 from counterfoil.generators.methods import choose
 from counterfoil.generators.request import check_seed
+from counterfoil.generators.settings import FitSettings
 from counterfoil.generators.table_twin import TableTwin
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.schema.model import Schema
@@ -29,13 +32,17 @@ def learn(
     max_time: float | None = None,
     keep_categories: bool = False,
     accounts: tuple[pl.DataFrame, Schema] | None = None,
+    **training: Any,
 ) -> TableTwin | LedgerTwin:
-    """Fit `method` within `max_time` seconds. With `keep_categories`, no category or text is private."""
+    """Fit `method` within `max_time` seconds. With `keep_categories`, no category or text is private.
+
+    `training` has the other fields of `FitSettings`.
+    """
     check_seed(seed)
     if max_time is not None and not max_time > 0:
         raise CounterfoilError("--max-time must be more than 0 seconds.")
-    deadline = time.monotonic() + (max_time or np.inf) * (1 - RESERVED_TIME)
-    method, rng = choose(method, schema.shape), np.random.default_rng(seed)
+    settings = FitSettings(deadline=time.monotonic() + (max_time or np.inf) * (1 - RESERVED_TIME), **training)
+    method = choose(method, schema.shape, settings)
     if len(frame) < FEWEST_ROWS:
         raise CounterfoilError(f"A twin needs at least {FEWEST_ROWS} rows to learn from, and there are {len(frame)}.")
     if keep_categories:
@@ -47,8 +54,11 @@ def learn(
             f"There are fewer than {FEWEST} accounts. Names are invented and amounts and paydays are shifted, but the "
             "twin still shows these people's habits and is not fit for sharing."
         )
-    if schema.shape == "ledger":
-        return LedgerTwin.fit(frame, schema, accounts, method, rng, deadline)
-    if accounts:
+    if accounts and schema.shape == "table":
         raise CounterfoilError("--accounts-table goes with a ledger, but the data is a table.")
-    return TableTwin.fit(frame, schema, method, rng, deadline)
+    if settings.checkpoint:
+        seed = seed_of_run(settings.checkpoint, frame, schema, method, seed)
+    rng = np.random.default_rng(seed)
+    if schema.shape == "ledger":
+        return LedgerTwin.fit(frame, schema, accounts, method, rng, settings)
+    return TableTwin.fit(frame, schema, method, rng, settings)

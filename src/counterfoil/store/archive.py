@@ -76,10 +76,19 @@ def load(path: Path, kind: str, content: type[Content]) -> Content:
     with _opened(path) as (archive, manifest):
         if manifest.kind != kind:
             raise CounterfoilError(f"{path} holds a {manifest.kind} model, but a {kind} model is needed here.")
-        fields, arrays = archive.read("model.json"), archive.read("arrays.safetensors")
+        fields, arrays = _read(archive, "model.json"), _read(archive, "arrays.safetensors")
         if _digest(fields, arrays) != manifest.sha256:
             raise ValueError("the members do not belong together")
         return content.model_validate_json(fields, context=safetensors.numpy.load(arrays))
+
+
+def _read(archive: zipfile.ZipFile, name: str) -> bytes:
+    """No more is unpacked than the member claims to hold, which the limit was checked against."""
+    info = archive.getinfo(name)
+    if info.compress_type not in (zipfile.ZIP_DEFLATED, zipfile.ZIP_STORED):  # the others unpack with no bound
+        raise ValueError("unknown compression")
+    with archive.open(info) as member:
+        return member.read(info.file_size)
 
 
 def _digest(fields: bytes, arrays: bytes) -> str:
@@ -95,7 +104,7 @@ def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
         with file, zipfile.ZipFile(file) as archive:
             if sum(member.file_size for member in archive.infolist()) > MOST_BYTES:
                 raise CounterfoilError(f"{path} unpacks to more than the limit of {MOST_BYTES >> 30} GiB.")
-            manifest = Manifest.model_validate_json(archive.read("manifest.json"))
+            manifest = Manifest.model_validate_json(_read(archive, "manifest.json"))
             if manifest.format_version > FORMAT_VERSION:
                 raise CounterfoilError(
                     f"{path} has model format {manifest.format_version}, and this Counterfoil reads up to "

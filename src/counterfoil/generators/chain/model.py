@@ -14,6 +14,7 @@ from counterfoil.generators.chain.repeats import find_repeats
 from counterfoil.generators.chain.steps import Plan, Step, add_column
 from counterfoil.generators.chain.views import Rows
 from counterfoil.generators.jobs import fit_all, part_of
+from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.table import Conditions, Table
 from counterfoil.progress import track
 from counterfoil.store.record import Record
@@ -27,7 +28,11 @@ class Chain(Record):
     steps: list[Step]
 
     @classmethod
-    def fit(
+    def fit(cls, table: Table, rng: np.random.Generator, settings: FitSettings) -> "Chain":
+        return cls.learn(table, rng, settings.deadline)
+
+    @classmethod
+    def learn(
         cls,
         table: Table,
         rng: np.random.Generator,

@@ -125,7 +125,7 @@ class Step(Record):
         repeats = None
         if self.repeat and plan.link is not None:
             repeats = (self.repeat.draw(Given(rows.features(plan.inputs)), rng) == 1) & (links[plan.link] >= 0)
-            values = values[_origins(np.where(repeats, links[plan.link], np.arange(rows.count)))]
+            values = values[origins(np.where(repeats, links[plan.link], np.arange(rows.count)))]
         add_column(rows, plan, values, repeats)
 
     def chance_of(self, values: Array, rows: Rows) -> Array:
@@ -146,7 +146,7 @@ def add_column(rows: Rows, plan: Plan, values: Array, repeats: Array | None = No
         rows.values |= plan.guess.note(values, rows.values)
 
 
-def _origins(pointers: Array) -> Array:
+def origins(pointers: Array) -> Array:
     """Follow each chain of pointers to the row that points at itself."""
     while not ((further := pointers[pointers]) == pointers).all():
         pointers = further

@@ -30,9 +30,9 @@ class Calendar(Record):
         )
         expected, factors = np.cumsum(changes)[:-1].clip(0), []
         for part, size in zip(parts_of(np.arange(window.start, window.end + 1)), SIZES, strict=True):
-            factors.append(_shrunk(np.bincount(part, seen, size), np.bincount(part, expected, size)))
+            factors.append(shrunk(np.bincount(part, seen, size), np.bincount(part, expected, size)))
             expected = expected * factors[-1][part]
-        by_date = np.where(dated & (np.maximum(seen, expected) >= FEWEST), _shrunk(seen, expected), 1.0)
+        by_date = np.where(dated & (np.maximum(seen, expected) >= FEWEST), shrunk(seen, expected), 1.0)
         return cls(start=window.start, end=window.end, factors=factors, by_date=by_date)
 
     def over(self, window: Window) -> "Days":
@@ -60,7 +60,7 @@ class Days:
         return np.where(following <= self.last, following, days)
 
 
-def _shrunk(seen: Array, expected: Array) -> Array:
+def shrunk(seen: Array, expected: Array) -> Array:
     """Seen over expected, pulled towards 1 as far as chance explains their differences."""
     used = expected > 1e-9
     excess = (((seen - expected) ** 2)[used] / expected[used] - 1).sum() / max(expected.sum(), 1e-9)

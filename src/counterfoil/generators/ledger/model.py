@@ -19,6 +19,7 @@ from counterfoil.generators.ledger.schedule import Schedule
 from counterfoil.generators.ledger.setting import Setting
 from counterfoil.generators.ledger.simulation import Simulation
 from counterfoil.generators.ledger.standing import Dues, Standing
+from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.book import Book, Drawn, Window, balances
 from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid
 from counterfoil.progress import track
@@ -44,7 +45,8 @@ class LedgerModel(Record):
     details: Chain | None = None
 
     @classmethod
-    def fit(cls, book: Book, rng: np.random.Generator, deadline: float) -> "LedgerModel":
+    def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> "LedgerModel":
+        deadline = settings.deadline
         account, label_field = book.account, book.rows.fields.get(book.rows.label or "")
         dates, seconds = np.divmod(book.rows.columns[book.time], SECONDS_A_DAY)
         dates = dates.astype(np.int64)
@@ -64,7 +66,7 @@ class LedgerModel(Record):
         eagerness = float(np.clip(2 * np.log10(len(opened) / CAUTIOUS_UP_TO), 0, 2))
         spans = opened - window.start, closed - window.start, opens
         profiles, accounts = Profiles.fit(
-            book, days, spans, day, entry, found, catalog, eagerness, rng, part_of(deadline, 0.1)
+            book, days, spans, day, entry, found.of_row < 0, catalog, eagerness, rng, part_of(deadline, 0.1)
         )
         standing, setting = (
             Standing.of(found, account, entry, accounts, days),
@@ -138,7 +140,11 @@ class LedgerModel(Record):
             given = {name: values for name, (values, _) in self._context(history, time, drawn, days).items()}
             rows = self.details.draw_given(given | rows, _links(history), rng) | rows
         return Drawn(
-            rows, drawn.columns, history.account, history.amount.astype(np.int64), _opening(history, drawn, rng)
+            rows,
+            drawn.columns,
+            history.account,
+            history.amount.astype(np.int64),
+            drawn.opening_for(history.account, history.amount, rng),
         )
 
     def _in_time_order(self, history: History, time: Array, accounts: Accounts) -> tuple[History, Array]:
@@ -165,7 +171,7 @@ class LedgerModel(Record):
             columns=rows.columns | {name: values for name, (values, _) in context.items()},
             fields=rows.fields | {name: field for name, (_, field) in context.items()},
         )
-        self.details = Chain.fit(
+        self.details = Chain.learn(
             table,
             rng,
             training.deadline,
@@ -191,14 +197,3 @@ class LedgerModel(Record):
 
 def _links(history: History) -> list[Array]:
     return [previous_in(history.stream), previous_in(history.account)]
-
-
-def _opening(history: History, accounts: Accounts, rng: np.random.Generator) -> Array:
-    """Opening balances, raised where an account would have gone below its floor."""
-    lowest = accounts.opening.copy()
-    np.minimum.at(lowest, history.account, balances(history.account, history.amount, accounts.opening))
-    short = (accounts.floor - lowest).clip(0)
-    cushion = (
-        rng.random(len(short)) * np.minimum(accounts.opening, np.where(accounts.floor < 0, -accounts.floor, np.inf)) / 2
-    )
-    return np.ceil(accounts.opening + np.where(short > 0, short + cushion.clip(0), 0)).astype(np.int64)

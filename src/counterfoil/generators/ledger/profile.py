@@ -9,7 +9,6 @@ from counterfoil.generators.chain.model import Chain
 from counterfoil.generators.ledger import catalog as traits
 from counterfoil.generators.ledger.cadence import MONTH
 from counterfoil.generators.ledger.calendar import Days
-from counterfoil.generators.ledger.recurrence import Series
 from counterfoil.prepare.book import OPENING, Book, Window, balances
 from counterfoil.prepare.numbers import grid_of
 from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Conditions, Field, Grid
@@ -55,6 +54,14 @@ class Accounts:
     def __len__(self) -> int:
         return len(self.opened)
 
+    def opening_for(self, account: Array, amount: Array, rng: np.random.Generator) -> Array:
+        """Opening balances, raised where these rows would take an account below its floor."""
+        lowest = self.opening.copy()
+        np.minimum.at(lowest, account, balances(account, amount, self.opening))
+        short = (self.floor - lowest).clip(0)
+        cushion = rng.random(len(short)) * np.minimum(self.opening, np.where(self.floor < 0, -self.floor, np.inf)) / 2
+        return np.ceil(self.opening + np.where(short > 0, short + cushion.clip(0), 0)).astype(np.int64)
+
 
 def open_spans(account: Array, day: Array, free: Array, window: Window) -> tuple[Array, Array, Array]:
     """Each account's first and last open day, and whether it starts with a free row."""
@@ -85,14 +92,14 @@ class Profiles(Record):
         spans: tuple[Array, Array, Array],
         day: Array,
         entry: Array,
-        found: Series,
+        free: Array,
         catalog: traits.Catalog,
         eagerness: float,
         rng: np.random.Generator,
         deadline: float,
     ) -> tuple["Profiles", Accounts]:
         """`spans` and `day` count from the first of `days`."""
-        (opened, closed, opens), count, free = spans, len(book.accounts), found.of_row < 0
+        (opened, closed, opens), count = spans, len(book.accounts)
         account, day, entry = book.account[free], day[free], entry[free]
         rows = np.bincount(account, minlength=count)
 
@@ -133,7 +140,7 @@ class Profiles(Record):
             columns={name: values for name, (values, _) in habits.items()} | book.accounts.columns,
             fields={name: field for name, (_, field) in habits.items()} | book.accounts.fields,
         )
-        chain = Chain.fit(
+        chain = Chain.learn(
             table,
             rng,
             deadline,

@@ -194,7 +194,7 @@ def _fit_terms(
     columns = known | dict(zip(TERMS, (standing.cadence, standing.rule, day, day_of_week), strict=True))
     table = Table(columns, {name: Codes(size=TERMS.get(name, 256)) for name in columns}, standing.account)
     eagerness, description = dict.fromkeys(TERMS, training.eagerness), "Learning recurring payments"
-    return Chain.fit(
+    return Chain.learn(
         table,
         rng,
         training.deadline,

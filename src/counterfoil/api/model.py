@@ -1,0 +1,120 @@
+"""A fitted generator: drawing from it, saving it and opening it."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any, Unpack
+
+import polars as pl
+from pydantic import Field
+
+from counterfoil.errors import CounterfoilError
+from counterfoil.files.atomic import check_output
+from counterfoil.files.place import Place
+from counterfoil.files.source import Layout, restore
+from counterfoil.files.write import Named, Rows, check_data_outputs, write, write_together
+from counterfoil.generators.ledger_twin import LedgerTwin
+from counterfoil.generators.request import Request, Wishes
+from counterfoil.generators.table_twin import TableTwin
+from counterfoil.prepare.preparation import ColumnTreatment
+from counterfoil.review.lessons import Lessons
+from counterfoil.schema.model import Schema
+from counterfoil.store import archive
+from counterfoil.store.record import Record
+
+KIND = "twin"
+
+
+class Content(Record):
+    twin: Annotated[TableTwin | LedgerTwin, Field(discriminator="shape")]
+    layout: Layout
+    accounts_layout: Layout | None = None
+    lessons: Lessons | None = None
+
+    @property
+    def drawing(self) -> TableTwin | LedgerTwin:
+        """The twin to draw from: it avoids what a review rejected."""
+        if not self.lessons:
+            return self.twin
+        from counterfoil.review.critic import with_critic
+
+        return with_critic(self.twin, self.lessons)
+
+
+class Model:
+    """A fitted generator, from `fit` or `load`.
+
+    Every way to draw takes the same keywords:
+
+    num_rows, num_accounts : int
+        By default, as many as the data had.
+    where : dict
+        Columns and the value (or list of values) that each must have. On a ledger it selects whole accounts.
+    start, end : date or "YYYY-MM-DD"
+        A ledger's first and last day. They may lie outside the data's own period.
+    first : dict
+        For the methods "tabgpt" and "gpt2": columns and values of the transaction that every account starts with.
+    seed : int
+        The same seed gives the same twin.
+    """
+
+    def __init__(self, content: Content, inputs: list[Place | None]) -> None:
+        self.content, self.inputs = content, inputs
+
+    @property
+    def schema(self) -> Schema:
+        return self.content.twin.source
+
+    @property
+    def treatment(self) -> list[ColumnTreatment]:
+        """What became of each column."""
+        return self.content.twin.treatment
+
+    @property
+    def lessons(self) -> Lessons | None:
+        """What `fit(review=...)` learned: acceptance by round, the flaws avoided, and scores before and after."""
+        return self.content.lessons
+
+    def sample(self, **wishes: Unpack[Wishes]) -> Any:
+        """A twin with the columns and dtypes of the data, as pandas if that was pandas and otherwise as Polars."""
+        return restore(self.content.drawing.sample(**wishes), self.content.layout)
+
+    def sample_with_accounts(self, **wishes: Unpack[Wishes]) -> tuple[Any, Any]:
+        """A ledger and its accounts table, for a model that was fitted with `accounts_table`."""
+        tables: list[pl.DataFrame] = []
+        ledger = pl.concat(self._gathering_accounts(Request(**wishes), tables))
+        accounts = restore(pl.concat(tables), self.content.accounts_layout or Layout())
+        return restore(ledger, self.content.layout), accounts
+
+    def write(self, path: Named, *, accounts_out: Named | None = None, **wishes: Unpack[Wishes]) -> None:
+        """Stream a twin to a file or a database in the data's layout. The extension picks the format."""
+        request, content = Request(**wishes), self.content
+        output, *others = check_data_outputs([path, accounts_out], self.inputs)
+        if not others:
+            return write(content.drawing.batches(request), output, content.layout, self.schema)
+        tables: list[pl.DataFrame] = []  # filled while the ledger is written
+        write_together(
+            Rows(self._gathering_accounts(request, tables), output, content.layout, self.schema),
+            Rows(tables, others[0], content.accounts_layout),
+        )
+
+    def save(self, path: str | Path) -> None:
+        path = Path(path).expanduser()
+        check_output(path, self.inputs)
+        archive.save(path, KIND, self.content)
+
+    def __repr__(self) -> str:
+        twin = self.content.twin
+        return f"Model(method={twin.method!r}, learned from {twin.rows:,} rows of {len(twin.source.columns)} columns)"
+
+    def _gathering_accounts(self, request: Request, tables: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        twin = self.content.drawing
+        if not isinstance(twin, LedgerTwin) or self.content.accounts_layout is None:
+            raise CounterfoilError("This model has no accounts table. Fit it with --accounts-table.")
+        for ledger, table in twin.batches_with_accounts(request):
+            assert table is not None
+            tables.append(table)
+            yield ledger
+
+
+def load_twin(path: Path) -> Model:
+    return Model(archive.load(path, KIND, Content), [])

@@ -1,0 +1,1 @@
+"""Neural methods, and the training loop that they share. They need PyTorch."""
