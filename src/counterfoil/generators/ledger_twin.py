@@ -2,7 +2,9 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -12,9 +14,11 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.base import Twin
-from counterfoil.generators.contract import Blocks, LedgerMethod
-from counterfoil.generators.methods import METHODS
-from counterfoil.generators.request import Request
+from counterfoil.generators.contract import Blocks
+from counterfoil.generators.methods import model_class
+from counterfoil.generators.request import Request, by_column
+from counterfoil.generators.sequence.first import first_of
+from counterfoil.generators.settings import FitSettings
 from counterfoil.parallel import in_order
 from counterfoil.prepare.attributes import Attributes
 from counterfoil.prepare.book import Drawn, Window, balances
@@ -39,6 +43,8 @@ ROWS_A_SECOND, ALWAYS_LEARNED_ROWS = 25_000, 50_000  # for --max-time: the work 
 # A condition is given up on once this many rows have been drawn for each account that met it.
 MOST_ROWS_PER_MATCH = 300_000
 
+Draw = Callable[[int, Window, np.random.Generator], Drawn]
+
 
 class LedgerTwin(Twin):
     shape: Literal["ledger"] = "ledger"
@@ -56,9 +62,9 @@ class LedgerTwin(Twin):
         accounts: tuple[pl.DataFrame, Schema] | None,
         method: str,
         rng: np.random.Generator,
-        deadline: float,
+        settings: FitSettings,
     ) -> "LedgerTwin":
-        roles, ledger = schema.roles, to_ledger(_affordable(frame, schema, deadline, rng), schema)
+        roles, ledger = schema.roles, to_ledger(_affordable(frame, schema, settings.work_deadline, rng), schema)
         as_filed = np.argsort(ledger.order)
         money = [name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name]
         rows = ledger.rows[as_filed]
@@ -75,6 +81,7 @@ class LedgerTwin(Twin):
                 *accounts, ledger.rows[roles.account].unique(maintain_order=True), rng
             )
         book = book_of(ledger, table.take(ledger.order), roles, of_accounts, rng)
+        book = replace(book, vocabularies=preparation.vocabularies)
         days = book.rows.columns[book.time] // SECONDS_A_DAY
         start, end = int(days.min()), int(days.max())
         if end - start > 366 * MOST_YEARS:
@@ -83,13 +90,19 @@ class LedgerTwin(Twin):
             )
         actions = dict.fromkeys(money, "drawn from rounded bins") | {roles.balance: "worked out from the amounts"}
         treatment = [*preparation.treatment, *(ColumnTreatment(name=name, action=actions[name]) for name in money)]
+        if settings.extend:
+            book = settings.extend(book, preparation, attributes)
+        model = model_class(method, "ledger").fit(book, rng, settings)
+        # A method that makes up references of its own hands them over, since only the vocabularies spell codes.
+        for code, stencil in getattr(model, "references", {}).items():
+            preparation.vocabularies[str(book.party)].entries[code] = stencil
         return cls(
             source=schema,
             rows=len(frame),
             preparation=preparation,
             treatment=sorted(treatment, key=lambda column: schema.names.index(column.name)),
             method=method,
-            model=METHODS[method].load().fit(book, rng, deadline),
+            model=model,
             form=ledger.form,
             accounts=frame[roles.account].n_unique() if roles.account else 1,
             start=start,
@@ -114,12 +127,16 @@ class LedgerTwin(Twin):
 
     def _drawn(self, request: Request, blocks: Blocks) -> Iterator[Drawn]:
         """Blocks of accounts that have rows and meet the conditions, until there are as many as were asked for."""
-        window, allowed = self._window(request), allowed_values(request.check_for(self.source), self.preparation)
+        allowed = allowed_values(request.check_for(self.source), self.preparation)
+        draw, window = self._drawing(request)
+        # A network fills the cores by itself and reports its own progress, so its blocks come one after another.
+        alone = getattr(self.model, "draws_alone", False)
+        each = map if alone else in_order
         rows_each = max(self.rows / self.accounts * (window.end - window.start + 1) / (self.end - self.start + 1), 1)
         size = int(np.clip(BLOCK_ROWS / rows_each, FEWEST_IN_BLOCK, MOST_IN_BLOCK))
         missing = int(request.num_rows or request.num_accounts or self.accounts)
         tried = kept = numbered = 0
-        with track("Drawing accounts", missing) as advance:
+        with nullcontext(lambda _: None) if alone else track("Drawing accounts", missing) as advance:
             while missing:
                 if tried * rows_each > MOST_ROWS_PER_MATCH * (kept + 1):
                     raise CounterfoilError(
@@ -131,7 +148,7 @@ class LedgerTwin(Twin):
                 count = -(-wanted // size)
                 jobs = [(numbered + block, -(-wanted // count)) for block in range(count)]
                 tried, numbered = tried + wanted, numbered + count
-                for drawn in in_order(partial(self._block, window, allowed, blocks), jobs):
+                for drawn in each(partial(self._block, draw, window, allowed, blocks), jobs):
                     kept += len(drawn.opening)
                     drawn = drawn.head(rows=missing) if request.num_rows else drawn.head(accounts=missing)
                     if made := len(drawn.account if request.num_rows else drawn.opening):
@@ -140,9 +157,25 @@ class LedgerTwin(Twin):
                     if not (missing := missing - made):
                         break
 
-    def _block(self, window: Window, allowed: dict[str, Array], blocks: Blocks, job: tuple[int, int]) -> Drawn:
-        model: LedgerMethod = self.model
-        drawn = model.draw(job[1], window, blocks.rng(job[0]))
+    def _drawing(self, request: Request) -> tuple[Draw, Window]:
+        """The method's way to draw what was asked for, and the days to draw."""
+        start, end = request.days
+        if not request.first:
+            return self.model.draw, self._window(start, end)
+        if not getattr(self.model, "continues", False):
+            raise CounterfoilError(f"--first needs a model of the tabgpt or gpt2 method, and this is {self.method}.")
+        first = first_of(by_column("--first", request.first, self.source), self.source, self.form, self.preparation)
+        if first.moment is not None:
+            day = int(first.moment // SECONDS_A_DAY)
+            if start not in (None, day) or (end is not None and end < day):
+                raise CounterfoilError("A date in --first is the twin's start. It does not fit --start or --end.")
+            start = day
+        return partial(self.model.draw, first=first), self._window(start, end)
+
+    def _block(
+        self, draw: Draw, window: Window, allowed: dict[str, Array], blocks: Blocks, job: tuple[int, int]
+    ) -> Drawn:
+        drawn = draw(job[1], window, blocks.rng(job[0]))
         columns, meets = self._columns(drawn) if allowed else {}, np.ones(len(drawn.account), bool)
         for name, values in allowed.items():
             meets &= among(columns[name], values)
@@ -181,8 +214,8 @@ class LedgerTwin(Twin):
             table = self.attributes.restore(drawn.accounts, names, Keys(numbers, numbers, salt))
         return in_file_order(frame, self.form, schema), table
 
-    def _window(self, request: Request) -> Window:
-        (start, end), span = request.days, self.end - self.start
+    def _window(self, start: int | None, end: int | None) -> Window:
+        span = self.end - self.start
         if start is None:
             start = self.start if end is None or end >= self.start else end - span
         if end is None:

@@ -19,6 +19,7 @@ class Wishes(TypedDict, total=False):
     num_rows: int | None
     num_accounts: int | None
     where: Mapping[Any, Any] | None
+    first: Mapping[Any, Any] | None
     start: date | str | None
     end: date | str | None
     seed: int | None
@@ -29,6 +30,7 @@ class Request:
     num_rows: int | None = None
     num_accounts: int | None = None
     where: Mapping[Any, Any] | None = None  # a list of values means any of them
+    first: Mapping[Any, Any] | None = None  # values of the transaction that every account starts with
     start: date | str | None = None
     end: date | str | None = None
     seed: int | None = None
@@ -39,8 +41,9 @@ class Request:
         for option, count in (("--num-rows", self.num_rows), ("--num-accounts", self.num_accounts)):
             if count is not None and not (isinstance(count, Real) and 1 <= float(count) <= MOST and count % 1 == 0):
                 raise CounterfoilError(f"{option} must be a whole number from 1 to {MOST:,}.")
-        if self.where is not None and not isinstance(self.where, Mapping):
-            raise CounterfoilError("where must be a dict of columns and values.")
+        for option, values in (("where", self.where), ("first", self.first)):
+            if values is not None and not isinstance(values, Mapping):
+                raise CounterfoilError(f"{option} must be a dict of columns and values.")
         check_seed(self.seed)
         start, end = self.days
         if start is not None and end is not None and end < start:
@@ -50,17 +53,24 @@ class Request:
         """Refuse what data of this schema cannot give, and return `where` under the schema's column names."""
         if schema.shape == "table" and (self.num_accounts or self.start or self.end):
             raise CounterfoilError("--num-accounts, --start and --end are for ledgers, and this is a table.")
-        where = {}
-        for given, wanted in (self.where or {}).items():
-            if (name := match_name(str(given), schema.names)) is None:
-                raise CounterfoilError(f"--where: there is no column {given!r}. {suggestion(str(given), schema.names)}")
-            where[name] = wanted
-        return where
+        if schema.shape == "table" and self.first:
+            raise CounterfoilError("--first is for ledgers, and this is a table. See --where.")
+        return by_column("--where", self.where or {}, schema)
 
     @property
     def days(self) -> tuple[int | None, int | None]:
         """The start and the end in days since 1970."""
         return _day("--start", self.start), _day("--end", self.end)
+
+
+def by_column(option: str, values: Mapping[Any, Any], schema: Schema) -> dict[str, Any]:
+    """An option's values under the schema's column names."""
+    named = {}
+    for given, value in values.items():
+        if (name := match_name(str(given), schema.names)) is None:
+            raise CounterfoilError(f"{option}: there is no column {given!r}. {suggestion(str(given), schema.names)}")
+        named[name] = value
+    return named
 
 
 def check_seed(seed: int | None) -> None:

@@ -1,11 +1,12 @@
 """A ledger as a method sees it, and as it hands it back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from counterfoil.arrays import Array
 from counterfoil.prepare.table import Table
+from counterfoil.prepare.vocabulary import Vocabulary
 
 OPENING = "\0opening balance"
 
@@ -26,6 +27,7 @@ class Book:
     written_amount: tuple[str, int] | None  # the amount's column, and its sign: 1, -1, or 0 for none
     # Too few accounts to hide among are given as several shifted copies; this is then the real row behind each row.
     originals: Array | None
+    vocabularies: dict[str, Vocabulary] = field(default_factory=dict)  # what codes stand for, with nothing private left
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,18 @@ class Window:
 
     start: int
     end: int
+
+
+@dataclass(frozen=True)
+class First:
+    """What is given of the transaction that every account starts with. Money is in minor units."""
+
+    allowed: dict[str, Array] = field(default_factory=dict)  # prepared values, by column
+    moment: float | None = None  # in seconds; midnight if only the day is given
+    timed: bool = False  # whether the time of day is given
+    size: int | None = None
+    sign: int | None = None  # money in is positive; a type column leaves it to `allowed`
+    balance: int | None = None
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,142 @@
+"""What the paper's three ledger methods leave to shared code: the accounts, the further columns and the openings."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from counterfoil.arrays import Array
+from counterfoil.generators.chain.model import Chain
+from counterfoil.generators.jobs import part_of
+from counterfoil.generators.ledger.calendar import Calendar
+from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog, codes_of
+from counterfoil.generators.ledger.clock import previous_in
+from counterfoil.generators.ledger.profile import Accounts, Profiles, open_spans
+from counterfoil.prepare.book import Book, Drawn, Window
+from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid
+from counterfoil.store.record import Record
+
+MOST_SHIFTED_DAYS = 4
+MOST_LABELS = 3  # two classes and a blank
+TIME_SHARE = 0.25  # of what is left before the deadline, for each of the two parts
+
+
+@dataclass(frozen=True)
+class Transactions:
+    """Rows by account and in time order, real or drawn."""
+
+    account: Array
+    time: Array
+    entry: Array  # in the catalog
+    amount: Array
+    columns: dict[str, Array]  # others that the method draws itself
+
+    @property
+    def day(self) -> Array:
+        return (self.time // SECONDS_A_DAY).astype(np.int64)
+
+    def take(self, rows: Array) -> "Transactions":
+        columns = {name: values[rows] for name, values in self.columns.items()}
+        return Transactions(self.account[rows], self.time[rows], self.entry[rows], self.amount[rows], columns)
+
+
+class Outline(Record):
+    time: str
+    written_amount: tuple[str, int] | None
+    decimals: int
+    catalog: Catalog
+    calendar: Calendar
+    profiles: Profiles
+    details: Chain | None = None
+
+    @classmethod
+    def fit(
+        cls, book: Book, catalog: Catalog, real: Transactions, free: Array, rng: np.random.Generator, deadline: float
+    ) -> tuple["Outline", Accounts]:
+        """An account's pace counts its `free` rows."""
+        account, day = real.account, real.day
+        window = Window(int(day.min()), int(day.max()))
+        opened, closed, opens = open_spans(account, day, free, window)
+        later = free & (np.diff(account, prepend=-1) == 0)
+        calendar = Calendar.fit(window, account[later], day[later], opened, closed, dated=book.originals is None)
+        spans, days = (opened - window.start, closed - window.start, opens), calendar.over(window)
+        profiles, accounts = Profiles.fit(
+            book, days, spans, day - window.start, real.entry, free, catalog, 1, rng, part_of(deadline, TIME_SHARE)
+        )
+        self = cls(
+            time=book.time,
+            written_amount=book.written_amount,
+            decimals=book.decimals,
+            catalog=catalog,
+            calendar=calendar,
+            profiles=profiles,
+        )
+        if book.rows.columns.keys() - (placed := self._placed(real)).keys():
+            context = self._context(real, accounts)
+            table = replace(
+                book.rows,
+                columns=book.rows.columns | {name: values for name, (values, _) in context.items()},
+                fields=book.rows.fields | {name: field for name, (_, field) in context.items()},
+            )
+            self.details = Chain.learn(
+                table,
+                rng,
+                part_of(deadline, TIME_SHARE),
+                given=[*context, *placed],
+                links=_links(real),
+                description="Learning other columns",
+            )
+        return self, accounts
+
+    def accounts(self, count: int, window: Window, rng: np.random.Generator) -> Accounts:
+        learned = self.calendar.over(Window(self.calendar.start, self.calendar.end))
+        return self.profiles.draw(count, learned, self.calendar.over(window), rng)
+
+    def complete(self, made: Transactions, accounts: Accounts, rng: np.random.Generator) -> Drawn:
+        rows, amount = self._placed(made), made.amount.astype(np.int64)
+        if self.details:
+            given = {name: values for name, (values, _) in self._context(made, accounts).items()}
+            rows = self.details.draw_given(given | rows, _links(made), rng) | rows
+        return Drawn(rows, accounts.columns, made.account, amount, accounts.opening_for(made.account, amount, rng))
+
+    def _placed(self, rows: Transactions) -> dict[str, Array]:
+        of_entries = {name: values[rows.entry] for name, values in self.catalog.columns.items()}
+        return {self.time: rows.time} | of_entries | rows.columns
+
+    def _context(self, rows: Transactions, accounts: Accounts) -> dict[str, tuple[Array, Field]]:
+        codes = [*self.catalog.traits[[GROUP, IDENTITY]][:, rows.entry], *accounts.features[:, rows.account]]
+        context: dict[str, tuple[Array, Field]] = {
+            f"\0trait {place}": (values.astype(np.int64), Codes(size=256)) for place, values in enumerate(codes)
+        }
+        name, sign = self.written_amount or ("\0size", 0)
+        context[name] = rows.amount * (sign or np.sign(rows.amount)) / 10**self.decimals, Grid(decimals=self.decimals)
+        context["\0day"] = rows.day * float(SECONDS_A_DAY), Grid(step=SECONDS_A_DAY, calendar=True)
+        return context
+
+
+def with_moved_days(book: Book, rng: np.random.Generator) -> Book:
+    """Each copy of too few accounts moves by some days, so that no real payday is learned."""
+    if book.originals is None:
+        return book
+    count = len(book.accounts)
+    days = rng.choice([-1, 1], count) * rng.integers(1, MOST_SHIFTED_DAYS + 1, count)
+    dates = [name for name, field in book.rows.fields.items() if isinstance(field, Grid) and field.calendar]
+    moved = {name: book.rows.columns[name] + days[book.account] * SECONDS_A_DAY for name in dates}
+    return replace(book, rows=replace(book.rows, columns=book.rows.columns | moved))
+
+
+def label_of(book: Book) -> str | None:
+    """The label, if it is one of two classes."""
+    field = book.rows.fields.get(book.rows.label or "")
+    return book.rows.label if isinstance(field, Codes) and field.size <= MOST_LABELS else None
+
+
+def clock_of(book: Book) -> Grid:
+    """The grid that times of day lie on."""
+    grid = book.rows.fields[book.time]
+    assert isinstance(grid, Grid)
+    return Grid(decimals=grid.decimals, step=int(np.gcd(grid.step, SECONDS_A_DAY * 10**grid.decimals)))
+
+
+def _links(rows: Transactions) -> list[Array]:
+    streams = codes_of([rows.account, rows.entry])[0] if len(rows.account) else rows.account
+    return [previous_in(streams), previous_in(rows.account)]
