@@ -8,10 +8,11 @@ from typing import Any, Unpack
 import polars as pl
 
 from counterfoil.files import write as writing
-from counterfoil.files.atomic import atomic, check_output
-from counterfoil.files.formats import format_of
+from counterfoil.files.atomic import atomic
+from counterfoil.files.formats import is_statement
 from counterfoil.files.frames import from_frame
 from counterfoil.files.layout import ColumnLayout, Layout, NumberStyle
+from counterfoil.files.place import Place
 from counterfoil.files.source import Options, load, load_like
 from counterfoil.schema.canonical import canonical as in_canonical_form
 from counterfoil.schema.cautions import find_cautions, mixed_currencies
@@ -20,40 +21,42 @@ from counterfoil.schema.ledger import to_ledger
 from counterfoil.schema.model import Schema
 
 
-def read(path: Path | str, **options: Unpack[Options]) -> pl.DataFrame:
-    """Read a CSV or Parquet file as a typed Polars frame, in the file's order."""
+def read(path: writing.Named, **options: Unpack[Options]) -> pl.DataFrame:
+    """Read a file, a folder or glob of parts, or a database URL as a typed Polars frame, in its own order."""
     return load(path, **options).frame
 
 
-def write(data: Any, path: Path | str, *, like: Path | str | None = None, **options: Unpack[Options]) -> None:
-    """Write a pandas or Polars frame in the format that the extension names.
+def write(data: Any, path: writing.Named, *, like: writing.Named | None = None, **options: Unpack[Options]) -> None:
+    """Write a pandas or Polars frame to a database URL, or in the format that the extension names.
 
-    With `like`, a file with the same columns, take over its separator, quoting, spellings and dtypes.
-    `options` are for reading that file.
+    With `like`, data with the same columns, take over its separator, quoting, spellings and dtypes.
+    `options` are for reading that data, or without it give the roles for a statement format.
     """
-    if like is None:
-        frame, layout = from_frame(data)
-    else:
-        check_output(Path(path).expanduser(), [Path(like).expanduser()])
+    if like is not None:
+        output = writing.check_data_output(path, [Place.of(like).with_defaults(options)])
         model = load(like, **options)
-        frame, layout = load_like(data, model, optional=model.schema.names, keep_extra=True).frame, model.layout
-    writing.write(frame, path, layout)
+        frame = load_like(data, model, optional=model.schema.names, keep_extra=True).frame
+        return writing.write(frame, output, model.layout, model.schema)
+    output = Place.of(path).with_defaults(options)
+    if is_statement(output.path):
+        source = load(data, **{"shape": "ledger", **options})  # type: ignore[arg-type]
+        return writing.write(source.frame, output, source.layout, source.schema)
+    frame, layout = from_frame(data)
+    writing.write(frame, output, layout)
 
 
-def convert(path: Path | str, output: Path | str, *, canonical: bool = False, **options: Unpack[Options]) -> None:
-    """Write a file again in the format of `output`.
+def convert(path: writing.Named, output: writing.Named, *, canonical: bool = False, **options: Unpack[Options]) -> None:
+    """Write data again in the format of `output`.
 
     With `canonical`, the columns account, time, amount, balance and party come first, the oldest row comes first,
     and money in is positive.
     """
-    output = Path(output).expanduser()
-    check_output(output, [Path(path).expanduser()])
-    format_of(output)
-    if not canonical:
-        source = load(path, **options)
-        return writing.write(source.frame, output, source.layout)
-    options["shape"] = "ledger"
+    output = writing.check_data_output(output, [Place.of(path).with_defaults(options), options.get("schema")])
+    if canonical or is_statement(output.path):
+        options["shape"] = "ledger"
     source = load(path, **options)
+    if not canonical or is_statement(output.path):  # a statement has one form anyway
+        return writing.write(source.frame, output, source.layout, source.schema)
     money = {name: ColumnLayout(label=name, number=NumberStyle(min_decimals=2)) for name in ("amount", "balance")}
     writing.write(in_canonical_form(source.frame, source.schema), output, Layout(columns=money))
 

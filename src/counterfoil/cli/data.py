@@ -6,20 +6,18 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from counterfoil.cli.display import console
-from counterfoil.cli.options import with_data_options
+from counterfoil.cli.options import Input, Output, with_data_options
 
 if TYPE_CHECKING:
     from counterfoil.api.data import Inspection
 
 app = typer.Typer()
 
-DataFile = Annotated[Path, typer.Argument(metavar="FILE", help="A CSV (also gzipped) or Parquet file.")]
-
 
 @app.command()
 @with_data_options
 def inspect(
-    file: DataFile,
+    file: Input,
     options: Any,
     json: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Write a schema file to edit and pass to --schema; - is stdout.")
@@ -44,8 +42,8 @@ def inspect(
 @app.command()
 @with_data_options
 def convert(
-    file: DataFile,
-    output: Annotated[Path, typer.Option("--output", "-o", metavar="OUT", help="Its extension picks the format.")],
+    file: Input,
+    output: Output,
     options: Any,
     canonical: Annotated[
         bool,
@@ -54,7 +52,7 @@ def convert(
         ),
     ] = False,
 ) -> None:
-    """Write a file in another format, or a ledger in one common layout."""
+    """Write data in another format, or a ledger in one common layout."""
     from counterfoil.api import data
 
     data.convert(file, output, canonical=canonical, **options)

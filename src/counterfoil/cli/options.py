@@ -2,17 +2,42 @@
 
 import functools
 import inspect
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+from counterfoil.cli.groups import Command, option, with_group
+from counterfoil.errors import CounterfoilError
+from counterfoil.files.place import Place
+
 ROLES, READING = "Roles (inferred if left out)", "Reading"
+SOURCES = "A file, a folder, a quoted glob or a database URL."
+OUTPUTS = "A file, whose extension picks the format, or a database URL with ?table=NAME."
+
+
+def place(text: str) -> Place:
+    try:
+        return Place.of(text)
+    except CounterfoilError as error:  # left to itself, Typer would quote the text, with any password in it
+        raise typer.BadParameter(str(error)) from None
+
+
+def place_argument(text: str = SOURCES, metavar: str = "DATA") -> Any:
+    """For `Annotated[Place, ...]`. An argument that is a `Path` would mangle a URL."""
+    return typer.Argument(parser=place, metavar=metavar, help=text)
+
+
+def place_option(text: str, *flags: str, metavar: str = "DATA") -> Any:
+    return typer.Option(*flags, parser=place, metavar=metavar, help=text)
+
+
+Input = Annotated[Place, place_argument()]
+Output = Annotated[Place, place_option(OUTPUTS, "--output", "-o", metavar="OUT")]
 
 
 def _option(flag: str, kind: Any, metavar: str | None, text: str, panel: str = ROLES) -> Any:
-    return Annotated[kind | None, typer.Option(flag, metavar=metavar, help=text, rich_help_panel=panel)]
+    return option(flag, kind, metavar, text, panel)
 
 
 DATA_OPTIONS = {
@@ -32,6 +57,9 @@ DATA_OPTIONS = {
     "keep": _option("--keep", list[str], "COL", "Declare a column public, so that its rare values stay. Repeats."),
     "shape": _option("--as", str, "table|ledger", "Independent rows, or accounts' histories."),
     "schema": _option("--schema", Path, "FILE", "Types and roles, as `inspect --json` writes them."),
+    "sheet": _option("--sheet", str, "NAME", "The sheet of a workbook, by name or number.", READING),
+    "table": _option("--table", str, "NAME", "The table of a database.", READING),
+    "query": _option("--query", str, "SQL", "A SELECT that gives the rows of a database.", READING),
     "date_order": _option("--date-order", str, "dmy|mdy|ymd", "Settles dates such as 01/02/2024.", READING),
     "decimal": _option("--decimal", str, ".|,", "The decimal mark. Settles numbers such as 1.234.", READING),
     "text": _option("--text", list[str], "COL", "Read a column as text, not numbers or dates. Repeats.", READING),
@@ -41,21 +69,15 @@ DATA_OPTIONS = {
 }
 
 
-def with_data_options(command: Callable[..., None]) -> Callable[..., None]:
+def with_data_options(command: Command) -> Command:
     """Give a command the options above. It receives those that were passed as one `options` dictionary."""
-    signature = inspect.signature(command)
-    own = [parameter for name, parameter in signature.parameters.items() if name != "options"]
-    shared = {name: option for name, option in DATA_OPTIONS.items() if name not in signature.parameters}
+    names = list(inspect.signature(command).parameters)
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        passed = {name: arguments.pop(name, None) for name in shared}
-        command(**arguments, options={name: value for name, value in passed.items() if value not in (None, [])})
+        if first := next((name for name in names if isinstance(arguments[name], Place)), None):
+            # The checks of the outputs need to know which table is read.
+            arguments[first] = arguments[first].with_defaults(arguments["options"])
+        command(**arguments)
 
-    added = [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=option)
-        for name, option in shared.items()
-    ]
-    run.__signature__ = signature.replace(parameters=[*own, *added])  # type: ignore[attr-defined]
-    run.__annotations__ = {parameter.name: parameter.annotation for parameter in (*own, *added)}
-    return run
+    return with_group(DATA_OPTIONS, "options")(run)

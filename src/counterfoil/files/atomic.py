@@ -5,18 +5,29 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from counterfoil.errors import CounterfoilError
+from counterfoil.files.parts import is_part
+from counterfoil.files.place import Place
 
 
-def check_output(path: Path, inputs: Iterable[Path | None] = ()) -> None:
-    """Refuse, before any work is done, an output that cannot be written or is one of the inputs."""
+def check_output(output: "str | os.PathLike[str]", inputs: Iterable[Any] = ()) -> None:
+    """Refuse, before any work is done, a file that cannot be written or is one of the inputs.
+
+    `inputs` may hold anything that a user passed: those that name no place are skipped.
+    """
+    if (path := Place.of(output).path) is None:
+        raise CounterfoilError("A URL was given where only a file can be used.")
     if path.is_dir():
         raise CounterfoilError(f"{path} is a folder. Give a file name for the output.")
     if not path.parent.is_dir():
         raise CounterfoilError(f"The folder {path.parent} does not exist.")
-    if path.exists() and any(source and source.exists() and path.samefile(source) for source in inputs):
-        raise CounterfoilError(f"{path} is an input, and inputs are never overwritten. Choose another output.")
+    for source in filter(None, map(Place.named_by, inputs)):
+        if source.has_parts and is_part(path, source):
+            raise CounterfoilError(f"{path} would be part of the input {source}. Choose an output outside it.")
+        if path.exists() and source.path and source.path.exists() and path.samefile(source.path):
+            raise CounterfoilError(f"{path} is an input, and inputs are never overwritten. Choose another output.")
 
 
 @contextmanager

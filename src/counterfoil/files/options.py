@@ -21,6 +21,9 @@ class Reading(TypedDict, total=False):
 class Options(Reading, total=False):
     """Roles that are left out are inferred. An empty name says that no column has the role."""
 
+    sheet: str | None  # these three are for the first data only; any place can name its own, as in bank.db?table=NAME
+    table: str | None
+    query: str | None
     account: str | None
     time: str | None
     amount: str | None

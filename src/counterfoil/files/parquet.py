@@ -1,45 +1,75 @@
 """Parquet files."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import polars as pl
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.frames import from_frame, with_source_dtypes
 from counterfoil.files.layout import Layout
 from counterfoil.files.options import Reading
 
+MOST_UNPACKED_BYTES = 32 << 30
+BYTES_A_CELL = 8
+
+DAMAGE = (pa.ArrowException, OSError, UnicodeError, pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
 
 def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
-    try:
-        with path.open("rb") as file:
-            frame = pl.read_parquet(file)
-            notes = pl.read_parquet_metadata(file).get("pandas")
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
-        raise CounterfoilError(f"{path} is damaged, or is not a Parquet file.") from error
+    with path.open("rb") as file:
+        try:
+            notes = pq.read_metadata(file)
+            # Repeated values take almost no room even before compression, so the cells are counted too.
+            unpacked = sum(notes.row_group(group).total_byte_size for group in range(notes.num_row_groups))
+            check_unpacked(max(unpacked, notes.num_rows * notes.num_columns * BYTES_A_CELL), path)
+            frame = pl.read_parquet(path.absolute(), glob=False, hive_partitioning=False)
+            return from_saved_frame(frame, (notes.metadata or {}).get(b"pandas"))
+        except DAMAGE as error:
+            raise CounterfoilError(f"{path} is damaged, or is not a Parquet file.") from error
+
+
+def check_unpacked(size: int, path: Path) -> None:
+    if size > MOST_UNPACKED_BYTES:
+        raise CounterfoilError(f"{path} unpacks to more than the limit of {MOST_UNPACKED_BYTES >> 30} GB.")
+
+
+def from_saved_frame(frame: pl.DataFrame, pandas_notes: str | bytes | None) -> tuple[pl.DataFrame, Layout]:
     # pandas saves the row numbers of a filtered frame as a column, and hides it again on reading.
     frame, layout = from_frame(frame.drop(r"^__index_level_\d+__$"))
-    for note in json.loads(notes)["columns"] if notes else []:
-        if column := layout.columns.get(note.get("field_name")):
-            column.pandas_dtype = note.get("numpy_type")
+    with suppress(ValueError, LookupError, TypeError, AttributeError):  # the rows are whole without the notes
+        for note in json.loads(pandas_notes)["columns"] if pandas_notes else []:
+            if column := layout.columns.get(note.get("field_name")):
+                column.pandas_dtype = note.get("numpy_type")
     return frame, layout
 
 
 def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
-    import pyarrow.parquet as pq
+    schema, tables = as_tables(frames, path, layout)
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for table in tables:
+            writer.write_table(table)
 
+
+def as_tables(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> tuple[Any, Iterator[Any]]:
+    """An Arrow schema, and the batches as tables of it."""
     tables = (with_source_dtypes(frame, layout).to_arrow() for frame in frames)
     first = next(tables)
     schema = first.schema.with_metadata(_pandas_notes(first.column_names, layout))
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
-        for table in chain([first], tables):
-            try:
-                writer.write_table(table.cast(schema))
-            except ValueError as error:
-                raise CounterfoilError(f"Some rows do not fit the columns of the first rows of {path.name}.") from error
+
+    def fitted(table: Any) -> Any:
+        try:
+            return table.cast(schema)
+        except ValueError as error:
+            raise CounterfoilError(f"Some rows do not fit the columns of the first rows of {path.name}.") from error
+
+    return schema, map(fitted, chain([first], tables))
 
 
 def _pandas_notes(names: list[str], layout: Layout) -> dict[str, str]:

@@ -1,7 +1,6 @@
-"""The way in for all data: a path or a frame becomes typed rows, a schema and a layout."""
+"""The way in for all data: a place or a frame becomes typed rows, a schema and a layout."""
 
 import logging
-import os
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,19 +10,22 @@ import polars as pl
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.cells import read_cells
-from counterfoil.files.formats import format_of
 from counterfoil.files.frames import from_frame, restore, simplify
 from counterfoil.files.layout import Layout, NumberStyle
+from counterfoil.files.limits import check_columns
+from counterfoil.files.numbers import marks_direction
 from counterfoil.files.options import Options, Reading, conventions
+from counterfoil.files.place import Place
+from counterfoil.files.read import read
+from counterfoil.files.statements.roles import with_statement_roles, without_unused
 from counterfoil.schema.given import Given, gather, listed, match_name, refuse, suggestion
 from counterfoil.schema.infer import conform_all, describe_roles, in_one_case, infer_schema
 from counterfoil.schema.model import Roles, Schema
+from counterfoil.schema.words import possible_clocks
 
 __all__ = ["Layout", "Options", "Source", "load", "load_like", "restore"]
 
 logger = logging.getLogger(__name__)
-
-MAX_COLUMNS = 5_000
 
 
 @dataclass
@@ -33,26 +35,36 @@ class Source:
     frame: pl.DataFrame
     schema: Schema
     layout: Layout
-    path: Path | None = None
+    place: Place | None = None
+
+    @property
+    def path(self) -> Path | None:
+        """The file, if the rows are all of one."""
+        place = self.place
+        return None if place is None or place.is_database or place.has_parts or place.settings else place.path
 
 
 def load(data: Any, **options: Unpack[Options]) -> Source:
-    """Read a path, or a pandas or Polars frame; infer the types and roles that `options` do not give."""
+    """Read a place, or a pandas or Polars frame; infer the types and roles that `options` do not give."""
     asked = conventions(options)
-    raw, layout, path = _open(data, options)
-    given = gather(options, raw.columns)
+    place = Place.named_by(data)
+    place = place and place.with_defaults(options)
+    raw, layout = _open(place or data, options)
+    raw = without_unused(raw) if layout.statement else raw
+    given = gather(with_statement_roles(options, raw) if layout.statement else options, raw.columns)
     kept = [name for name in raw.columns if name not in given.roles.ignore]
     layout.columns = {name: layout.columns[name] for name in kept}
     frame = read_cells(simplify(raw, layout, kept), layout, given, asked)
-    priced = [name for name, column in layout.columns.items() if column.number and column.number.currencies]
-    frame, schema = infer_schema(frame, given, priced)
+    styles = {name: column.number for name, column in layout.columns.items() if column.number}
+    priced = [name for name, style in styles.items() if style.currencies]
+    frame, schema = infer_schema(frame, given, priced, [name for name in styles if marks_direction(styles[name])])
     for column in schema.columns:
         held = layout.columns[column.name]
         if column.type == "money" and held.number is None:
             held.number = NumberStyle(min_decimals=max(2, column.decimals) if column.decimals else 0)
-    origin = f" of {path.name}" if path else ""
+    origin = f" of {place.name}" if place else ""
     logger.info(f"Read {len(frame):,} rows{origin} as a {schema.shape}. Roles: {describe_roles(schema)}.")
-    return Source(frame, schema, layout, path)
+    return Source(frame, schema, layout, place)
 
 
 def load_like(
@@ -69,44 +81,40 @@ def load_like(
     """
     schema = like.schema if isinstance(like, Source) else like
     asked = conventions(options)
-    raw, layout, path = _open(data, options)
-    raw = _with_names(raw, layout, schema, optional, str(path or "The data"))
+    place = Place.named_by(data)
+    dialect = like.layout.dialect if isinstance(like, Source) else None
+    hints: Any = {**options, "encoding_like": dialect and dialect.encoding}
+    raw, layout = _open(place or data, hints)
+    raw = without_unused(raw, schema.names) if layout.statement else raw
+    raw = _with_names(raw, layout, schema, optional, str(place or "The data"))
     columns = [column for column in schema.columns if column.name in raw]
     if isinstance(like, Source):
         layout.date_order = like.layout.date_order
         layout.decimal = layout.decimal or like.layout.decimal
     given = Given(Roles(), set(), columns={column.name: column for column in columns})
-    frame = conform_all(read_cells(simplify(raw, layout, given.columns), layout, given, asked), columns)
+    # A time of day that the first data has no column for may have been joined to its date.
+    unknown = [name for name in raw.columns if name not in (*schema.names, *schema.roles.ignore)]
+    clocks = possible_clocks(unknown) if any(column.type == "timestamp" for column in columns) else []
+    frame = read_cells(simplify(raw, layout, [*given.columns, *clocks]), layout, given, asked)
+    raw = raw.drop(name for name in clocks if name not in frame)
+    frame = conform_all(pl.DataFrame([frame[name] for name in given.columns]), columns)
     if schema.roles.label in given.columns:
         frame = frame.with_columns(in_one_case(frame[schema.roles.label]))
     if isinstance(like, Source):
         frame = pl.DataFrame([_held_like(values, like) for values in frame])
     if keep_extra:
-        return Source(raw.with_columns(frame), schema, layout, path)
+        return Source(raw.with_columns(frame), schema, layout, place)
     if extra := [name for name in raw.columns if name not in given.columns and name not in schema.roles.ignore]:
         logger.info(f"Left out {listed(extra)}, which the first data does not have.")
-    return Source(pl.DataFrame([frame[name] for name in given.columns]), schema, layout, path)
+    return Source(pl.DataFrame([frame[name] for name in given.columns]), schema, layout, place)
 
 
-def _open(data: Any, options: Reading) -> tuple[pl.DataFrame, Layout, Path | None]:
-    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
-    frame, layout = _read_file(path, options) if path else from_frame(data)
+def _open(data: Any, options: Reading) -> tuple[pl.DataFrame, Layout]:
+    (frame, layout), what = (read(data, options), data) if isinstance(data, Place) else (from_frame(data), "The data")
     if frame.is_empty():
-        raise CounterfoilError(f"{path or 'The data'} has no rows.")
-    if frame.width > MAX_COLUMNS:
-        raise CounterfoilError(f"{path or 'The data'} has {frame.width:,} columns. The limit is {MAX_COLUMNS:,}.")
-    return frame, layout, path
-
-
-def _read_file(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
-    if not path.is_file():
-        raise CounterfoilError(f"{path} is a folder, not a file." if path.is_dir() else f"There is no file {path}.")
-    if path.stat().st_size == 0:
-        raise CounterfoilError(f"{path} is empty.")
-    try:
-        return format_of(path).read(path, options)
-    except OSError as error:
-        raise CounterfoilError(f"Could not read {path}: {error.strerror or error}.") from error
+        raise CounterfoilError(f"{what} has no rows.")
+    check_columns(frame.width, what)
+    return frame, layout
 
 
 def _with_names(

@@ -1,0 +1,1 @@
+"""The formats in which banks deliver statements: OFX, CAMT.053 and MT940."""
