@@ -122,6 +122,8 @@ def test_statements_as_banks_write_them(tmp_path, name, rows):
 def test_mt940_named_txt_and_in_windows_letters(tmp_path):
     (tmp_path / "export.TXT").write_bytes((SAMPLES / "bank.sta").read_text().replace("\n", "\r\n").encode("cp1252"))
     assert_frame_equal(cf.read(tmp_path / "export.TXT", encoding="cp1252"), cf.read(SAMPLES / "bank.sta"))
+    cf.convert(tmp_path / "export.TXT", tmp_path / "again.sta", encoding="cp1252")
+    assert "Söhne".encode("cp1252") in (tmp_path / "again.sta").read_bytes()
 
 
 def test_a_statement_that_does_not_add_up_is_pointed_out(tmp_path, caplog):
@@ -237,7 +239,7 @@ def test_a_twin_of_a_statement_has_its_version_and_none_of_its_details(tmp_path,
     real = file_of(tmp_path, output)
     twin = real.with_stem("twin")
     cf.fit(real, seed=0).write(twin, seed=0)
-    text = twin.read_text().replace("\n", "")
+    text = twin.read_text(errors="replace").replace("\n", "")
     assert not [detail for detail in ("20201555555555", other[4:], "Quill", "Lovelace", "ZQ88411003") if detail in text]
     assert re.search(r'VERSION="220"|camt.053.001.02|:86:835\?', text)
     assert cf.read(twin).columns == cf.read(real).columns

@@ -164,6 +164,12 @@ def test_nested_records_keep_their_shape(tmp_path):
     assert [json.loads(line) for line in (tmp_path / "b.jsonl").read_text().splitlines()] == records
 
 
+def test_pythons_nan_is_a_blank(tmp_path):
+    records = [{"fee": fee, "note": 'a "NaN, -Infinity'} for fee in (float("nan"), -1.5, float("-inf"))]
+    (tmp_path / "a.json").write_text("\n".join(map(json.dumps, records)))
+    assert cf.read(tmp_path / "a.json").rows() == [(fee, records[0]["note"]) for fee in (None, -1.5, None)]
+
+
 def test_a_field_that_appears_late(tmp_path):
     (tmp_path / "a.jsonl").write_text('{"fee": 1}\n' * 5000 + '{"fee": 0.5, "note": "late"}')
     assert cf.read(tmp_path / "a.jsonl").row(-1) == (0.5, "late")

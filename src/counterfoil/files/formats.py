@@ -27,13 +27,13 @@ FORMATS = {
     "delimited": (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".txt.gz", ".tab", ".psv", ".dat"),
     "parquet": (".parquet", ".pq"),
     "arrow": (".arrow", ".feather", ".ipc", ".arrows"),
-    "json_lines": (".jsonl", ".jsonl.gz", ".ndjson", ".ndjson.gz"),
+    "json_lines": (".jsonl", ".jsonl.gz", ".ndjson", ".ndjson.gz", ".json", ".json.gz"),
     "excel": (".xlsx", ".xlsm", ".xls", ".ods"),
     "statements.ofx": (".ofx", ".qfx", ".qbo"),
     "statements.camt": (".xml", ".camt", ".053", ".c53"),
     "statements.mt940": (".sta", ".mt940", ".940", ".swi"),
 }
-ONLY_READ = (".xlsm", ".xls", ".ods")
+ONLY_READ = {".xlsm": ".xlsx", ".xls": ".xlsx", ".ods": ".xlsx", ".json": ".jsonl", ".json.gz": ".jsonl.gz"}
 
 
 def format_name(path: Path) -> str | None:

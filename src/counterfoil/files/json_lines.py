@@ -1,6 +1,7 @@
 """JSON Lines, plain or gzipped. The fields of nested objects are columns such as `merchant.city`."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,8 @@ from counterfoil.files.text import read_utf8, write_text
 MOST_DEPTH = 32
 ROWS_AT_A_TIME = 100_000
 
+_NOT_A_NUMBER = re.compile(rb'((?:[^"NI-]++|"(?:[^"\\\n]++|\\.)*+"?|-(?!I))++)|NaN|-?Infinity')  # outside any text
+
 Keys = tuple[str, ...]
 
 
@@ -24,6 +27,8 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
     data = read_utf8(path, options.get("encoding"))[0][:]
     if not data or data.isspace():
         raise CounterfoilError(f"{path} is empty.")
+    if b"NaN" in data or b"Infinity" in data:  # not JSON, but what Python writes
+        data = _NOT_A_NUMBER.sub(lambda found: found[1] or b"null", data)
     try:
         schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
         check_columns(_width(schema.dtypes(), 1, path), path)
@@ -41,17 +46,12 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
 
 
 def _fault(data: bytes) -> str:
-    def refuse(_: str) -> None:
-        raise ValueError("NaN and Infinity are not JSON")
-
     for number, line in enumerate(data.decode(errors="replace").split("\n"), 1):
         try:
-            if line.strip() and not isinstance(json.loads(line, parse_constant=refuse), dict):
+            if line.strip() and not isinstance(json.loads(line), dict):
                 return f"should have one JSON object on each line, and line {number:,} is something else"
-        except json.JSONDecodeError:
-            return f"should have one JSON object on each line, and line {number:,} is not valid JSON"
         except ValueError:
-            return f"has NaN, Infinity or an endless number on line {number:,}. JSON's word for a blank is null"
+            return f"should have one JSON object on each line, and line {number:,} is not valid JSON"
         except RecursionError:
             return f"is nested more than the limit of {MOST_DEPTH} levels deep"
     return "has a field whose values are of kinds that do not go together, such as objects and numbers"

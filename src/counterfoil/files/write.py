@@ -42,8 +42,9 @@ def check_data_output(output: Named, inputs: Iterable[Any] = ()) -> Place:
     path = Path(place)
     check_output(path, inputs)
     format_of(path)
-    if path.suffix.lower() in ONLY_READ:
-        raise CounterfoilError(f"{path.suffix} files are only read. Write a workbook as .xlsx.")
+    for extension, instead in ONLY_READ.items():
+        if path.name.lower().endswith(extension):
+            raise CounterfoilError(f"{extension} files are only read. Write {instead}.")
     if is_statement(path):
         from counterfoil.files.statements import writing as statements
 

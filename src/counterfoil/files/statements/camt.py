@@ -31,7 +31,7 @@ WIDTHS = {
 }
 NOT_PROVIDED = "NOTPROVIDED"
 NESTED_SINCE = "07"  # the version in which a status and a party each gained a level
-DETAILS_WITH_AMOUNT = ("03", "04", "05")
+DETAILS_WITH_AMOUNT = ("03", "04", "05", "06")
 
 _STATEMENTS = ("BkToCstmrStmt/Stmt", "BkToCstmrAcctRpt/Rpt", "BkToCstmrDbtCdtNtfctn/Ntfctn")
 _DETAILS = "NtryDtls/TxDtls/"

@@ -16,7 +16,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.files.frames import from_frame
 from counterfoil.files.layout import Layout
 from counterfoil.files.options import Reading
-from counterfoil.files.text import read_text
+from counterfoil.files.text import read_utf8, undecodable
 
 logger = logging.getLogger(__name__)
 
@@ -58,9 +58,14 @@ def check_size(path: Path) -> None:
         raise CounterfoilError(f"{path} is larger than the limit of {MOST_BYTES >> 30} GB for a statement file.")
 
 
-def text_of(path: Path, options: Reading) -> str:
+def text_of(path: Path, options: Reading, likely: str | None = None) -> tuple[str, str]:
+    """The text, and the encoding that it was in."""
     check_size(path)
-    return read_text(path, options.get("encoding"))
+    data, dialect = read_utf8(path, options.get("encoding"), likely)
+    try:
+        return str(data, "utf-8").replace("\r\n", "\n"), dialect.encoding
+    except UnicodeError as error:
+        raise undecodable(path, dialect.encoding) from error
 
 
 def amount_in(text: str | None) -> Decimal:
@@ -70,8 +75,11 @@ def amount_in(text: str | None) -> Decimal:
     return Decimal(text or "")
 
 
-def as_table(statements: list[Statement], path: Path, version: str) -> tuple[pl.DataFrame, Layout]:
-    """A row for each entry, in the file's order, with the balance after it."""
+def as_table(statements: list[Statement], path: Path, form: str) -> tuple[pl.DataFrame, Layout]:
+    """A row for each entry, in the file's order, with the balance after it.
+
+    `form` is the format, its version and perhaps its encoding, as in "mt940 german cp1252".
+    """
     if off := sum(not _adds_up(statement) for statement in statements):
         logger.warning(
             f"In {off:,} of the {len(statements):,} statement(s) of {path.name}, the opening balance plus the entries "
@@ -89,7 +97,7 @@ def as_table(statements: list[Statement], path: Path, version: str) -> tuple[pl.
     frame, layout = from_frame(pl.DataFrame({name: columns[name] for name in COLUMNS}))
     for name in ("date", "value_date", "amount", "balance"):
         layout.columns[name].dtype = None  # they came as text, and take the type that suits their values
-    layout.statement = version
+    layout.statement = form
     return frame, layout
 
 

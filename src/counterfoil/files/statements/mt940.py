@@ -3,7 +3,7 @@
 import logging
 import re
 import textwrap
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import date, datetime
 from decimal import Decimal
 from pathlib import Path
@@ -13,15 +13,16 @@ import mt940
 import polars as pl
 
 from counterfoil.errors import CounterfoilError
-from counterfoil.files.layout import Layout
+from counterfoil.files.layout import Dialect, Layout
 from counterfoil.files.options import Reading
 from counterfoil.files.statements.model import Entry, Statement, as_table, day_of, statements_in, text_of
+from counterfoil.files.text import write_text
 
 # The library logs the lines that it cannot parse, and they are customers' values.
 logging.getLogger("mt940").propagate = False
 logging.getLogger("mt940").addHandler(logging.NullHandler())
 
-FIRST_YEAR = 1980  # SWIFT's two digits stand for the hundred years from this one
+FIRST_YEAR, LAST_YEAR = 1980, 2079  # what two digits stand for
 LINE = 65
 LONGEST_AMOUNT = 15
 FARTHEST_VALUE_DATE = 180  # days; a booking date has no year, and takes the one nearest to the value date
@@ -29,11 +30,12 @@ NO_REFERENCE = "NONREF"
 # Together with their tags, the texts fit the six lines of field 86.
 WIDTHS = {"account": 35, "counterparty": 54, "counterparty_account": 34, "description": 216}
 WIDTHS |= {"transaction_id": 16, "reference": 16}
-PLAIN_WIDTH = 6 * (LINE - 1)
-SUBFIELD = 27
+MOST_LINES = 6
+PLAIN_WIDTH = MOST_LINES * (LINE - 2)
+SUBFIELD = ".{1,27}"
+OTHER_BUSINESS = "835"
 
-_FIELD = re.compile(r"^:([0-9]{2}[A-Z]?|NS):", re.M)
-_KNOWN = re.compile(r"2[0158]|13|34|6[01245]|86|90|NS")
+_FIELD = re.compile(r"^:((?:13|2[0158]|34|6[01245]|86|90)[A-Z]?|NS):", re.M)  # a line of text may start with :15:
 _END = re.compile(r"^(?:-\s*$|-\}|-XXX|\{[1-5S]:)", re.M)  # of the message; another's header may follow
 _GERMAN = re.compile(r"[0-9]{3}\?[0-9]{2}")
 _SLASH_TAGS = "TRTP|IBAN|BIC|NAME|REMI|EREF|PREF|MARF|CSID|CNTP|ORDP|BENM|ADDR|ISDT|RTRN|PURP|ULTC|ULTD|TRCD|ACCW|ID"
@@ -42,13 +44,14 @@ _CODE = re.compile(r"[NFS][A-Z0-9]{3}")
 
 
 def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
-    text = text_of(path, options).translate({1: "\n", 3: "\n"})  # control characters frame some banks' messages
+    text, encoding = text_of(path, options)
+    text = text.translate({1: "\n", 3: "\n"})  # control characters frame some banks' messages
     text = text if "\n:25:" in text else text.replace("@@", "\n")  # an old German line end
     text = re.sub(r"(?m)^(\{.*\{4:)(?=:)", "\\1\n", text)
     statements = []
     for number, fields in enumerate(_messages(text), 1):
         tags = [tag[:2] for tag, _ in fields]
-        if "60" in tags and "62" not in tags:
+        if "62" not in tags and ("60" in tags or "61" not in tags):  # an interim report (MT942) has no balances
             raise CounterfoilError(f"Statement {number:,} of {path} has no closing balance, so it may not be whole.")
         try:
             statements.append(_statement(fields))
@@ -58,7 +61,8 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
             ) from None
     if not statements:
         raise CounterfoilError(f"{path} holds no MT940 statement.")
-    return as_table(statements, path, "mt940 german" if re.search(f":86:{_GERMAN.pattern}", text) else "mt940 slashes")
+    style = "german" if re.search(f":86:{_GERMAN.pattern}", text) else "slashes"
+    return as_table(statements, path, f"mt940 {style} {encoding}")
 
 
 def _messages(text: str) -> Iterator[list[tuple[str, str]]]:
@@ -68,11 +72,6 @@ def _messages(text: str) -> Iterator[list[tuple[str, str]]]:
     closed = False
     for tag, content in zip(pieces[::2], pieces[1::2], strict=True):
         content = _END.split(content, 1)[0].strip("\n")
-        if not _KNOWN.match(tag):  # text that happens to look like a tag, such as a time
-            fields[-1:] = [
-                (last, f"{earlier}\n:{tag}:{content}") for last, earlier in fields[-1:] if last == "86"
-            ] or fields[-1:]
-            continue
         if fields and (tag == "20" or (closed and tag.startswith(("25", "60")))):
             yield fields
             fields, closed = [field for field in fields if field[0] == "25" and tag != "20"][-1:], False
@@ -108,7 +107,7 @@ def _unfolded(tag: str, content: str) -> str:
     if tag != "86":
         return lines[0]
     if _GERMAN.match(content) or _SLASH.match(content):
-        return "".join(lines)
+        return "".join(line if len(line) in (LINE, LINE - len(":86:")) else line.rstrip() for line in lines)
     return " ".join("".join(line if len(line) == LINE else f"{line} " for line in lines).split())
 
 
@@ -126,17 +125,22 @@ def _entry(data: dict[str, Any]) -> Entry:
         text = "".join(filter(None, [data.get("purpose"), data.get("additional_purpose")])) or data.get("posting_text")
     elif _SLASH.match(text):
         name, account, text = _between_slashes(text)
-    texts = (
-        name,
-        text or data.get("extra_details"),
-        data["id"],
-        account,
-        data.get("bank_reference"),
-        data.get("customer_reference"),
+    reference = data.get("customer_reference")
+    return Entry(
+        date=booked,
+        amount=data["amount"].amount,
+        counterparty=_filled(name),
+        description=_filled(text or data.get("extra_details")),
+        type=_filled(data["id"]),
+        value_date=value_date,
+        counterparty_account=_filled(account),
+        transaction_id=_filled(data.get("bank_reference")),
+        reference=None if _filled(reference) == NO_REFERENCE else _filled(reference),
     )
-    name, text, code, account, identifier, reference = ((value or "").strip() or None for value in texts)
-    reference = None if reference == NO_REFERENCE else reference
-    return Entry(booked, data["amount"].amount, name, text, code, value_date, account, identifier, reference)
+
+
+def _filled(text: str | None) -> str | None:
+    return (text or "").strip() or None
 
 
 def _between_slashes(text: str) -> tuple[str | None, str | None, str | None]:
@@ -150,29 +154,25 @@ def _between_slashes(text: str) -> tuple[str | None, str | None, str | None]:
 
 
 def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
-    frame, german = pl.concat(frames), layout.statement == "german"
-    if not frame["date"].dt.year().is_between(FIRST_YEAR, FIRST_YEAR + 99).all():
-        raise CounterfoilError(f"MT940 has two digits for the year, so only {FIRST_YEAR} to {FIRST_YEAR + 99}.")
-    structured = (
-        german
-        or frame["counterparty_account"].count()
-        or min(frame["counterparty"].count(), frame["description"].count())
-    )
-    if not structured:  # one text needs no tags
-        frame = frame.with_columns(
-            description=pl.coalesce("description", "counterparty"), counterparty=pl.lit(None, pl.String)
-        )
-    with path.open("w", encoding="utf-8", newline="\r\n") as file:
-        for number, statement in enumerate(
-            statements_in([frame], WIDTHS | ({} if structured else {"description": PLAIN_WIDTH})), 1
-        ):
-            first, last = statement.entries[0].date, statement.entries[-1].date
-            file.write(f":20:{last:%y%m%d}{number:08}\n:25:{statement.account}\n:28C:1/1\n")
-            file.write(f":60F:{_balance(statement.opening, first, statement.currency)}\n")
-            for entry in statement.entries:
-                details = _german(entry) if german else _slashes(entry) if structured else _plain(entry)
-                file.write(f":61:{_line(entry)}\n" + (f":86:{details}\n" if details else ""))
-            file.write(f":62F:{_balance(statement.closing, last, statement.currency)}\n-\n")
+    frame, widths, details = pl.concat(frames), WIDTHS, _german if layout.statement == "german" else _slashes
+    if not frame["date"].dt.year().is_between(FIRST_YEAR, LAST_YEAR).all():
+        raise CounterfoilError(f"MT940 has two digits for the year, so only {FIRST_YEAR} to {LAST_YEAR}.")
+    used = [name for name in ("counterparty", "description", "counterparty_account") if frame[name].count()]
+    if details is _slashes and used in (["counterparty"], ["description"]):  # one text needs no tags
+        frame = frame.with_columns(description=pl.col(used[0]), counterparty=pl.lit(None, pl.String))
+        widths, details = WIDTHS | {"description": PLAIN_WIDTH}, _plain
+    messages = (_message(each, number, details) for number, each in enumerate(statements_in([frame], widths), 1))
+    write_text((text.replace("\n", "\r\n").encode() for text in messages), path, layout.dialect or Dialect())
+
+
+def _message(statement: Statement, number: int, details: Callable[[Entry], str]) -> str:
+    first, last = statement.entries[0].date, statement.entries[-1].date
+    fields = [("20", f"{last:%y%m%d}{number:08}"), ("25", statement.account), ("28C", "1/1")]
+    fields.append(("60F", _balance(statement.opening, first, statement.currency)))
+    for entry in statement.entries:
+        fields += [("61", _line(entry)), ("86", details(entry))]
+    fields.append(("62F", _balance(statement.closing, last, statement.currency)))
+    return "".join(f":{tag}:{content}\n" for tag, content in fields if content) + "-\n"
 
 
 def _amount(amount: Decimal) -> str:
@@ -189,10 +189,12 @@ def _balance(amount: Decimal | None, day: date, currency: str | None) -> str:
 
 def _line(entry: Entry) -> str:
     booked, value_date = day_of(entry.date), day_of(entry.value_date or entry.date)
+    # Readers first try the booking day in the year of the value date, where 29 February may not exist.
+    is_lost = value_date.year != booked.year and (booked.month, booked.day) == (2, 29)
     if (
-        abs((value_date - booked).days) > FARTHEST_VALUE_DATE
-        or (booked.month, booked.day, value_date.year != booked.year) == (2, 29, True)
-        or not FIRST_YEAR <= value_date.year < FIRST_YEAR + 100
+        is_lost
+        or abs((value_date - booked).days) > FARTHEST_VALUE_DATE
+        or not FIRST_YEAR <= value_date.year <= LAST_YEAR
     ):
         value_date = booked
     code = entry.type if entry.type and _CODE.fullmatch(entry.type) else "NMSC"
@@ -212,6 +214,8 @@ def _plain(entry: Entry) -> str:
     if _GERMAN.match(text) or _SLASH.match(text):
         return _slashes(entry)
     first, *rest = textwrap.wrap(text, LINE - 2, break_on_hyphens=False) or [""]
+    if len(rest) >= MOST_LINES:
+        return _folded(text)
     return "\n".join([first, *(f" {line}" if line[0] in ":-{" else line for line in rest)])
 
 
@@ -222,15 +226,15 @@ def _slashes(entry: Entry) -> str:
 
 def _german(entry: Entry) -> str:
     """The numbered subfields of the German banks' standard."""
-    fields = ["835"]  # "other"
-    for first, width, text in (
-        (20, SUBFIELD, entry.description),
-        (31, 34, entry.counterparty_account),
-        (32, SUBFIELD, entry.counterparty),
-    ):
-        pieces = re.findall(f".{{1,{width}}}", (text or "").replace("?", "."))
-        fields += [f"?{number}{piece}" for number, piece in enumerate(pieces, first)]
-    return _folded("".join(fields)) if len(fields) > 1 else ""
+    texts = {20: entry.description, 31: entry.counterparty_account, 32: entry.counterparty}
+    fields = [
+        f"?{number}{piece}"
+        for first, text in texts.items()
+        for number, piece in enumerate(
+            re.findall(".+" if first == 31 else SUBFIELD, (text or "").replace("?", ".")), first
+        )
+    ]
+    return _folded(OTHER_BUSINESS + "".join(fields)) if fields else ""
 
 
 def _folded(text: str) -> str:

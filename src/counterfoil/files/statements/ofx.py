@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 
 WIDTHS = {"account": 22, "counterparty": 32, "description": 255, "reference": 32, "check_number": 12}
 LONGEST_ID = 255
+HEADER_BYTES = 512
 NO_BANK = "000000000"
 CARD = "CREDITCARD"
 ACCOUNT_TYPES = ("CHECKING", "SAVINGS", "MONEYMRKT", "CREDITLINE", "CD")
@@ -38,6 +39,7 @@ _TAG = re.compile(
 )
 _ENTITY = re.compile(r"&(?:lt|gt|amp|quot|apos|nbsp|#[0-9]{1,7}|#x[0-9a-fA-F]{1,6});")
 _TIME = re.compile(r"([0-9]{4})-?([0-9]{2})-?([0-9]{2})(?:T?([0-9]{2}):?([0-9]{2}):?([0-9]{2})?)?")
+_WESTERN = re.compile(rb"CHARSET: *(?:WINDOWS-)?(?:1252|(?:ISO-)?8859-1)\b", re.I)
 _STATEMENTS = ("STMTRS", "CCSTMTRS")
 # Groups whose fields have the same names as others.
 _GROUPS = ("LEDGERBAL", "AVAILBAL", "BANKACCTTO", "CCACCTTO", "CURRENCY", "ORIGCURRENCY", "STMTTRNP", "BAL")
@@ -46,7 +48,9 @@ Fields = dict[str, str]
 
 
 def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
-    text = text_of(path, options)
+    with path.open("rb") as file:
+        declared = _WESTERN.search(file.read(HEADER_BYTES))
+    text = text_of(path, options, "cp1252" if declared else None)[0]
     if not (start := re.search("<OFX[ >]", text, re.I)):
         raise CounterfoilError(f"{path} is not an OFX file.")
     header = text[: start.start()].upper()
@@ -170,14 +174,14 @@ def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
     frame, version = pl.concat(frames), str(layout.statement)
     long_name = pl.when(pl.col("counterparty").str.len_chars() > WIDTHS["counterparty"]).then("counterparty")
     frame = frame.with_columns(pl.coalesce("description", long_name))
-    is_ascii = not frame.select(pl.any_horizontal(pl.col(pl.String).str.contains(r"[^ -~]").any())).item()
+    is_western = not frame.select(pl.any_horizontal(pl.col(pl.String).str.contains("[^ -ÿ€]").any())).item()
     is_card = pl.col("account_type").first().over("account").eq_missing(CARD)
     tags = _Tags(with_ends=version >= "200")
     sign_on = tags.status + tags.values(DTSERVER=_stamp(frame.select(pl.max("date")).item()), LANGUAGE="ENG")
     # Importers of 2.x often ignore the declared encoding, so other letters are written by number.
-    encoding = "ascii" if version >= "200" else "utf-8"
+    encoding = "ascii" if version >= "200" else "cp1252" if is_western else "utf-8"
     with path.open("w", encoding=encoding, errors="xmlcharrefreplace", newline="\r\n") as file:
-        file.write(f"{_header(version, is_ascii)}<OFX>\n{_group('SIGNONMSGSRSV1', _group('SONRS', sign_on))}")
+        file.write(f"{_header(version, is_western)}<OFX>\n{_group('SIGNONMSGSRSV1', _group('SONRS', sign_on))}")
         for messages, rows in (("BANKMSGSRSV1", frame.filter(~is_card)), ("CREDITCARDMSGSRSV1", frame.filter(is_card))):
             if len(rows):
                 file.write(f"<{messages}>\n")
@@ -186,13 +190,13 @@ def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
         file.write("</OFX>\n")
 
 
-def _header(version: str, is_ascii: bool) -> str:
+def _header(version: str, is_western: bool) -> str:
     if version >= "200":
         return (
             '<?xml version="1.0" encoding="UTF-8" standalone="no"?>\n'
             f'<?OFX OFXHEADER="200" VERSION="{version}" SECURITY="NONE" OLDFILEUID="NONE" NEWFILEUID="NONE"?>\n'
         )
-    letters = "ENCODING:USASCII\nCHARSET:1252" if is_ascii else "ENCODING:UTF-8\nCHARSET:NONE"
+    letters = "ENCODING:USASCII\nCHARSET:1252" if is_western else "ENCODING:UTF-8\nCHARSET:NONE"
     return (
         f"OFXHEADER:100\nDATA:OFXSGML\nVERSION:{version}\nSECURITY:NONE\n{letters}\n"
         "COMPRESSION:NONE\nOLDFILEUID:NONE\nNEWFILEUID:NONE\n\n"

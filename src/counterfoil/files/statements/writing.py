@@ -9,7 +9,7 @@ import polars as pl
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.formats import format_name
-from counterfoil.files.layout import Layout
+from counterfoil.files.layout import Dialect, Layout
 from counterfoil.files.place import Place
 from counterfoil.files.source import load
 from counterfoil.files.statements.model import COLUMNS, TEXTS
@@ -37,7 +37,7 @@ _UNWRITABLE = r"[\p{Cc}\x{2028}\x{2029}\x{fffe}\x{ffff}]+"
 
 def check(place: Place) -> None:
     place.allow("version", "currency")
-    _version(place, None)
+    _form(place, None)
     if not re.fullmatch(_CURRENCY, place.settings.get("currency", "EUR").upper()):
         raise CounterfoilError("A currency is a code of three letters, such as EUR.")
 
@@ -45,7 +45,7 @@ def check(place: Place) -> None:
 def as_entries(
     frames: Iterable[pl.DataFrame], place: Place, layout: Layout, schema: Schema | None
 ) -> tuple[pl.DataFrame, Layout]:
-    """The table that a statement is read as, in booking order and with exact money, and the version to write."""
+    """The table that a statement is read as, in booking order and with exact money, and the form to write it in."""
     frame = pl.concat(frames, how="vertical_relaxed")
     if schema is None or schema.shape != "ledger":
         given = schema.roles.model_dump(include={"account", "time", "amount", "party"}) if schema else {}
@@ -75,21 +75,23 @@ def as_entries(
     used = {*sources.values(), roles.account, roles.time, roles.amount, roles.debit, roles.credit, roles.balance}
     if lost := [n for n in rows.columns if n not in used and not words.says(n, words.CURRENCY)]:
         logger.info(f"A statement has no field for {', '.join(lost)}.")
-    return table.select(COLUMNS), Layout(statement=_version(place, layout.statement))
+    return table.select(COLUMNS), _form(place, layout.statement)
 
 
 def _family(place: Place) -> str:
     return str(format_name(Path(place))).removeprefix("statements.")
 
 
-def _version(place: Place, came_as: str | None) -> str:
+def _form(place: Place, came_as: str | None) -> Layout:
+    """The version that was asked for, or else that of the source, and the source's encoding."""
     family = _family(place)
-    known, (was, _, version) = VERSIONS[family], (came_as or "").partition(" ")
+    known = VERSIONS[family]
+    _, version, encoding, *_ = [*(came_as.split(" ") if came_as and came_as.startswith(family) else []), "", "", ""]
     if asked := place.settings.get("version"):
-        if (version := _SHORT_VERSIONS.get(family, {}).get(asked, asked)) not in known:
+        version = _SHORT_VERSIONS.get(family, {}).get(asked, asked)
+        if version not in known:
             raise CounterfoilError(f"The version of {place} is one of {', '.join(sorted(known))}.")
-        return version
-    return version if was == family and version in known else known[0]
+    return Layout(statement=version if version in known else known[0], dialect=Dialect(encoding=encoding or "utf-8"))
 
 
 def _sources(rows: pl.DataFrame, schema: Schema, layout: Layout, place: Place) -> dict[str, str]:
@@ -100,7 +102,9 @@ def _sources(rows: pl.DataFrame, schema: Schema, layout: Layout, place: Place) -
     if "value_date" in found and not rows[found["value_date"]].dtype.is_temporal():
         del found["value_date"]
     if roles.party and not (layout.statement and roles.party in found.values()):
-        found = {field: name for field, name in found.items() if name != roles.party} | {"counterparty": roles.party}
+        is_number = schema[roles.party].type == "identifier" and words.says(roles.party, words.ACCOUNT)
+        found = {field: name for field, name in found.items() if name != roles.party}
+        found["counterparty_account" if is_number else "counterparty"] = roles.party
     if "description" not in found:
         texts = (name for name in free if rows[name].dtype == pl.String and name not in found.values())
         notes = (
