@@ -1,6 +1,7 @@
 """Reading columns of text as the numbers, dates and booleans they spell, and spelling them again."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
 from typing import Any
@@ -8,22 +9,21 @@ from typing import Any
 import polars as pl
 
 from counterfoil.files import dates, numbers
+from counterfoil.files.clock import join_clocks
 from counterfoil.files.layout import ColumnLayout, DateStyle, Layout, NumberStyle
 from counterfoil.schema import words
 from counterfoil.schema.given import Given, refuse
 from counterfoil.schema.infer import MONEY_ROLES
-from counterfoil.schema.types import CODED, ENOUGH_ROWS, NUMERIC, TEMPORAL
+from counterfoil.schema.model import NUMERIC, TEMPORAL
+from counterfoil.schema.sample import known_values, spread
+from counterfoil.schema.types import CODED, ENOUGH_ROWS
 
 logger = logging.getLogger(__name__)
 
-GLANCE = 40  # values looked at before a whole column is parsed
+EXAMPLES = 1_000  # values looked at before a whole column is parsed
+GLANCE = 40
+RECENT = (2000_01_01, 2039_12_31)  # numbers that are hardly ever valid dates by chance
 NEARLY_ALL = 0.8  # a column with this share of amounts or dates has typing mistakes, not text
-
-# What stands for a missing number or date.
-_BLANK = (
-    r"(?i)^(?:|n/?a|n\.a\.?|nan|nat|null|none|nil|<na>|\\n|[-\u2013\u2014?.]+|[-+]?inf(?:inity)?|#[a-z/0]+[!?]?"
-    r"|unknown|missing|pending|vorgemerkt|offen|en attente|pendiente)$"
-)
 
 Readings = dict[str, tuple[pl.Series, Any]]
 
@@ -52,16 +52,18 @@ def read_cells(frame: pl.DataFrame, layout: Layout, given: Given, asked: dict[st
     """
     problems: list[str] = []
     candidates = {}
+    frame = pl.DataFrame([_as_expected(values, layout, _expected(values.name, given)) for values in frame])
     for column in frame:
         expected = _expected(column.name, given)
         # In a frame or a Parquet file, text is the dtype that somebody chose.
         strict = layout.dialect is not None or expected in ("number", "date", "time")
-        if found := _candidate(column, expected, problems if strict else None):
+        if found := _candidate(column, expected, layout.dialect is not None, problems if strict else None):
             candidates[column.name] = found
     parsed = []
+    points = {column.number.point for column in layout.columns.values() if column.number and column.number.min_decimals}
     for option, is_date in (("decimal", False), ("date_order", True)):
         group = {name: found for name, found in candidates.items() if found.is_date == is_date}
-        choice = asked.get(option) or _shown_by(group) or getattr(layout, option)
+        choice = asked.get(option) or _shown_by(group, set() if is_date else points) or getattr(layout, option)
         setattr(layout, option, choice)
         for name, found in group.items():
             if found.is_ambiguous and choice not in found.readings:
@@ -69,7 +71,7 @@ def read_cells(frame: pl.DataFrame, layout: Layout, given: Given, asked: dict[st
             else:
                 parsed.append(_accept(found, choice, layout.columns[name]))
     refuse(problems)
-    return frame.with_columns(parsed)
+    return join_clocks(frame.with_columns(parsed), layout, given)
 
 
 def spell(values: pl.Series, column: ColumnLayout) -> pl.Series:
@@ -85,7 +87,7 @@ def spell(values: pl.Series, column: ColumnLayout) -> pl.Series:
 
 def _expected(name: str, given: Given) -> str | None:
     """What the user's word makes of a column: date, number, boolean, code or text."""
-    if name in given.text:
+    if name in given.text or (given.columns and name not in given.columns):
         return "text"
     if column := given.columns.get(name):
         if column.type in CODED:
@@ -98,89 +100,121 @@ def _expected(name: str, given: Given) -> str | None:
     return "code" if name == given.roles.account or words.names_code(name) else None
 
 
-def _candidate(column: pl.Series, expected: str | None, problems: list[str] | None) -> _Candidate | None:
-    if expected == "text" or column.null_count() == len(column):
+def _as_expected(values: pl.Series, layout: Layout, expected: str | None) -> pl.Series:
+    """Numbers that a large file's reader parsed on its way are text again, if text is what is wanted."""
+    column = layout.columns[values.name]
+    if not (layout.dialect and column.number and values.dtype.is_numeric()):
+        return values
+    if expected == "text" or (expected in ("code", "date", "time") and values.dtype.is_float()):
+        values, column.number = spell(values, column), None
+    return values
+
+
+def _candidate(column: pl.Series, expected: str | None, trimmed: bool, problems: list[str] | None) -> _Candidate | None:
+    if expected == "text" or not column.count():
         return None
     if column.dtype == pl.Int64:
         readings = _dates_in_digits(column, expected)
         return _Candidate(readings, pl.Series(dtype=pl.String)) if readings else None
-    if column.dtype != pl.String or not _worth_parsing(column, expected):
+    if column.dtype != pl.String:
         return None
-    text = column.str.strip_chars()
-    is_blank = text.str.contains(_BLANK).fill_null(False)
-    blanked, text = text.filter(is_blank), text.set(is_blank, None) if is_blank.any() else text
-    readings = _read(text, expected) if text.null_count() < len(text) else {}
-    complete = {key: reading for key, reading in readings.items() if reading[0].null_count() == text.null_count()}
-    if readings and not complete:
-        nearest = min((values for values, _ in readings.values()), key=pl.Series.null_count)
-        _report_mistakes(text, nearest, expected, problems)
-    return _Candidate(complete, blanked) if complete else None
+    examples = _examples(column)
+    if (kind := _kind_of(examples, expected)) is None:
+        return None
+    text = column if trimmed else column.str.strip_chars()
+    readings = {}
+    for readings in _attempts(text, examples, kind, expected):
+        missed = {key: _missed(text, values) for key, (values, _) in readings.items()}
+        if complete := [key for key in readings if missed[key].str.contains(words.BLANK).all()]:
+            return _Candidate({key: readings[key] for key in complete}, missed[complete[0]])
+    if readings:
+        _report_mistakes(
+            text, min((values for values, _ in readings.values()), key=pl.Series.null_count), expected, problems
+        )
+    return None
 
 
-def _glance(text: pl.Series) -> list[str]:
-    known = text.drop_nulls()
-    return known.gather_every(max(1, len(known) // GLANCE)).str.strip_chars().to_list()
+def _missed(text: pl.Series, parsed: pl.Series) -> pl.Series:
+    return text.clear() if parsed.count() == text.count() else text.filter(parsed.is_null()).drop_nulls()
 
 
-def _worth_parsing(text: pl.Series, expected: str | None) -> bool:
-    """A quick look, so that columns of words cost nothing."""
-    seen = pl.Series(list(set(_glance(text))), dtype=pl.String)
-    return (
-        expected not in (None, "code") or seen.str.contains(rf"\d|(?i)^(?:true|false)$|{_BLANK}").sum() > len(seen) / 2
-    )
+def _examples(text: pl.Series) -> pl.Series:
+    """Some of the values that are not words for a blank."""
+
+    def filled(cells: pl.Series) -> pl.Series:
+        trimmed = cells.drop_nulls().str.strip_chars()
+        return trimmed.filter(~trimmed.str.contains(words.BLANK))
+
+    seen = filled(spread(text, EXAMPLES))
+    return seen if len(seen) >= min(GLANCE, len(text)) else spread(filled(text), EXAMPLES)
 
 
-def _read(text: pl.Series, expected: str | None) -> Readings:
-    seen = _glance(text)
-    if seen[0].lower() in ("true", "false"):
-        return _booleans(text) if expected != "code" else {}
+def _kind_of(examples: pl.Series, expected: str | None) -> str | None:
+    """What most values look like. A quick look, so that columns of words cost nothing."""
+    seen = [cell[:100] for cell in examples.gather_every(max(1, len(examples) // GLANCE))]
+    if seen and seen[0].lower() in ("true", "false"):
+        return "boolean" if expected != "code" else None
     if expected not in ("number", "code") and sum(map(dates.looks_like_date, seen)) > len(seen) / 2:
-        return dates.read_dates(text)
-    if sum(map(numbers.looks_like_number, seen)) <= len(seen) / 2:
-        return {}
-    whole = text.cast(pl.Int64, strict=False)
-    if whole.null_count() == text.null_count() and (readings := _dates_in_digits(whole, expected)):
-        return readings
-    could_be_code = expected == "code" or (expected != "number" and not words.names_money(text.name))
-    if could_be_code and numbers.is_code(text):
-        return {}
-    if expected == "code":
-        # 12.0 is how a spreadsheet or pandas saves the key 12.
-        return {"": (text.str.strip_suffix(".0").cast(pl.Int64, strict=False), NumberStyle())}
-    return numbers.read_numbers(text)
+        return "date"
+    return "number" if sum(map(numbers.looks_like_number, seen)) > len(seen) / 2 else None
 
 
-def _booleans(text: pl.Series) -> Readings:
+def _attempts(text: pl.Series, examples: pl.Series, kind: str, expected: str | None) -> Iterator[Readings]:
+    """Ways to read the column, the quickest first."""
+    if kind == "boolean":
+        yield _booleans(text, examples[0])
+    elif kind == "date":
+        yield dates.read_dates(text)
+        yield dates.read_dates(text, thoroughly=True)  # a spelling may be too rare to be among the examples
+    else:
+        plain = numbers.read_plain_numbers(text, examples)
+        if plain and (found := _dates_in_digits(next(iter(plain.values()))[0], expected)):
+            yield found
+        could_be_code = expected == "code" or (expected != "number" and not words.names_money(text.name))
+        if could_be_code and numbers.is_code(text):
+            return
+        if expected == "code":
+            # 12.0 is how a spreadsheet or pandas saves the key 12.
+            yield {"": (text.str.strip_suffix(".0").cast(pl.Int64, strict=False), NumberStyle())}
+            return
+        yield plain
+        yield numbers.read_numbers(text)
+
+
+def _booleans(text: pl.Series, first: str) -> Readings:
     values = text.str.to_lowercase().replace_strict({"false": False, "true": True}, default=None)
-    first = text.drop_nulls()[0]
     case = str.upper if first.isupper() else str.title if first.istitle() else str.lower
     return {"": (values, (case("false"), case("true")))}
 
 
-def _dates_in_digits(whole: pl.Series, expected: str | None) -> Readings:
-    """Whole numbers are dates if the name or the user says so, or if too many are valid dates for it to be chance."""
-    named = expected in ("date", "time") or (
-        expected is None and words.says(whole.name, words.DATE, words.PERSONAL_DATE)
+def _dates_in_digits(values: pl.Series, expected: str | None) -> Readings:
+    """Numbers are dates if the name or the user says so, or if too many are valid dates for it to be chance."""
+    name, seen = values.name, known_values(values, EXAMPLES)
+    named = expected in ("date", "time") or (expected is None and words.says(name, words.DATE, words.PERSONAL_DATE))
+    if expected not in (None, "date", "time") or (not named and words.names_money(name)):
+        return {}
+    # A "time" of a serial's size is more likely to be in seconds.
+    could_be_serial = expected == "date" or words.says(name, words.DAY)
+    if values.dtype.is_float():
+        return dates.read_serial(values) if could_be_serial else {}
+    if (seen <= (100 if named else 10_000)).any() or (seen < 10_000).all():
+        return {}
+    if (seen >= 10**8).any():
+        return dates.read_long_numbers(values) if named else {}
+    is_recent = seen.is_between(*RECENT).all()
+    could_be_compact = dates.read_compact_dates(seen.cast(pl.String)) and (
+        named or is_recent or seen.n_unique() >= ENOUGH_ROWS
     )
-    if expected not in (None, "date", "time") or (not named and words.names_money(whole.name)):
-        return {}
-    low, high = whole.min(), whole.max()
-    if not (isinstance(low, int) and isinstance(high, int) and low > 100 and high >= 10_000):
-        return {}
-    if high >= 10**8:
-        return dates.read_epoch(whole) if named else {}
-    if not named and (low < 10_000 or not dates.read_compact_dates(whole.head(GLANCE).cast(pl.String))):
-        return {}
-    compact = dates.read_compact_dates(whole.cast(pl.String)) if named or whole.n_unique() >= ENOUGH_ROWS else {}
-    # A "time" of that size is more likely to be in seconds.
-    return compact or (dates.read_serial(whole) if expected == "date" or words.says(whole.name, words.DAY) else {})
+    compact = dates.read_compact_dates(values.cast(pl.String)) if could_be_compact else {}
+    return compact or (dates.read_serial(values) if could_be_serial else {})
 
 
 def _report_mistakes(text: pl.Series, parsed: pl.Series, expected: str | None, problems: list[str] | None) -> None:
     """A column of amounts or dates with a few other values must not quietly turn into text."""
-    failed = (parsed.is_null() & text.is_not_null()).arg_true()
-    share = 1 - len(failed) / text.count()
-    if expected == "code" or parsed.dtype == pl.Boolean or (expected is None and share < NEARLY_ALL):
+    failed = (parsed.is_null() & ~text.str.contains(words.BLANK)).arg_true()
+    share = parsed.count() / (parsed.count() + len(failed))
+    is_lone = len(failed) == 1 and parsed.count() > 2
+    if expected == "code" or parsed.dtype == pl.Boolean or (expected is None and share < NEARLY_ALL and not is_lone):
         return
     kind = "date" if parsed.dtype.is_temporal() else "number"
     fault = f"Column '{text.name}' holds {kind}s, but {len(failed):,} of its values cannot be read as one"
@@ -192,9 +226,9 @@ def _report_mistakes(text: pl.Series, parsed: pl.Series, expected: str | None, p
         problems.append(f"{fault} Correct them{'' if expected else ', or pass the column to --text'}.")
 
 
-def _shown_by(group: dict[str, _Candidate]) -> str | None:
+def _shown_by(group: dict[str, _Candidate], known: set[str]) -> str | None:
     """The one convention that the file's unambiguous columns follow."""
-    shown = {key for found in group.values() if len(found.readings) == 1 for key in found.readings} - {""}
+    shown = {key for found in group.values() if len(found.readings) == 1 for key in found.readings} - {""} | known
     return shown.pop() if len(shown) == 1 else None
 
 
@@ -208,7 +242,7 @@ def _ambiguity(name: str, found: _Candidate) -> str:
 def _accept(found: _Candidate, choice: str | None, column: ColumnLayout) -> pl.Series:
     values, style = found.readings.get(choice or "") or next(iter(found.readings.values()))
     if isinstance(style, DateStyle):
-        column.date = style
+        column.date, column.number = style, None
         if "%y" in style.pattern and words.says(values.name, words.PERSONAL_DATE):
             values = values.dt.offset_by("-100y").zip_with(values.dt.year() > date.today().year, values)
     elif isinstance(style, NumberStyle):

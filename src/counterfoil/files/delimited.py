@@ -1,215 +1,213 @@
-"""Delimited text, plain or gzipped."""
+"""Reading delimited text."""
 
-import csv
-import gzip
-import io
 import logging
-import unicodedata
-import zlib
-from collections.abc import Iterable
+import re
+from dataclasses import dataclass
 from pathlib import Path
 
-import chardet
+import numpy as np
 import polars as pl
 
+from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
-from counterfoil.files import outline
-from counterfoil.files.cells import spell
-from counterfoil.files.layout import ColumnLayout, Dialect, Label, Layout, unique_names
+from counterfoil.files import limits, syntax
+from counterfoil.files.delimited_writing import unguarded, write
+from counterfoil.files.head import SAMPLE_ROWS, Head, Row, find_head, rows_of, separator_fit
+from counterfoil.files.layout import ColumnLayout, Dialect, Label, Layout, NumberStyle, unique_names
+from counterfoil.files.numbers import plain_decimals
 from counterfoil.files.options import Reading
+from counterfoil.files.outline import other_lines, without
+from counterfoil.files.text import Data, read_utf8, undecodable
+from counterfoil.schema import words
+
+__all__ = ["read", "write"]
 
 logger = logging.getLogger(__name__)
 
-MAX_BYTES = 4 << 30
-GZIP_LEVEL = 4
-ROWS_AT_A_TIME = 250_000
+SEPARATORS = ";\t|,"  # on a tie, commas are the likeliest to be part of the values
+LARGE_BYTES = 8 << 20  # from here on, it pays to parse plain numbers while the text is being split
 
-_INVISIBLE = {"\r\n": "\n", "\r": "\n", "\0": "", "\ufeff": "", "\xa0": " "}
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 
-# A spreadsheet runs a cell that starts like this, unless it is only signs or a number. Apostrophes are counted in,
-# so that the one put in front can always be taken off again.
-_FORMULA = r"^['\s]*[=+@-]"
-_HARMLESS = r"^['\s]*(?:[=+@-]+|[-+][\d., ]+)$"
+Plain = dict[int, NumberStyle | None]  # by column: the spelling of decimals, or None for whole numbers
 
 
-def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
-    """Every cell as trimmed text, or null."""
-    text, dialect = _read_text(path, options.get("encoding"))
-    dialect.separator = _separator(options.get("separator")) or outline.find_separator(text)
-    rows = outline.sample_rows(text, dialect.separator)
-    if not rows:
-        raise CounterfoilError(f"{path} is empty.")
-    first, dialect.header = outline.find_first_row(rows)
-    if (header := options.get("header")) is not None:
-        dialect.header = header
-    elif not dialect.header:
-        logger.warning(f"{path.name} has no header, so its columns are column_1, column_2... If it has, pass --header.")
-    if first:
-        logger.info(f"Left out {first} line(s) of title above the table.")
-    top, body = rows[first], rows[first + dialect.header :]
-    width = max(len(top.cells), outline.usual_width(body))
-    labels = [*(top.cells if dialect.header else []), *[""] * width][:width]
-    frame = _cells(text[top.end if dialect.header else top.start :], dialect.separator, width, path)
-    last_row = frame.row(-1) if len(frame) else ()
-    frame = outline.without_other_lines(frame, labels)
-    _refuse_long_rows(frame[:, width], path)
-    if len(frame) and frame.row(-1) == last_row and outline.is_cut_off(text, dialect.separator, body):
-        raise CounterfoilError(f"{path} ends in the middle of a row, so it may not have been copied whole.")
-    dialect.quoted_header = text[top.start : top.end].count('"') >= 2 * top.filled
-    names = unique_names(list[Label](_unguarded(pl.Series(labels))))
-    frame = pl.DataFrame([_unguarded(frame[:, i]).alias(name) for i, name in enumerate(names)])
-    columns = {
-        name: ColumnLayout(label=name if label.startswith("'") else label, quoted=_is_quoted(text, body, i))
-        for i, (name, label) in enumerate(zip(names, labels, strict=True))
-        if label or frame[name].null_count() < len(frame)  # a separator at the end of each line makes no column
-    }
-    layout = Layout(columns=columns, dialect=dialect, decimal="." if dialect.separator == "," else None)
-    return frame.select(frame[name] for name in columns), layout
+class Hints(Reading, total=False):
+    """What the rest of the library may add to the user's options."""
+
+    as_text: bool  # every column, whatever the file's size
+    encoding_like: str | None  # that of a related file
 
 
-def _read_text(path: Path, asked: str | None) -> tuple[str, Dialect]:
+@dataclass
+class _Body:
+    """The text of the rows, from `start` on, with regular quotes."""
+
+    data: Data
+    start: int
+    separator: str
+    path: Path
+
+    @classmethod
+    def of(cls, data: Data, start: int, separator: str, path: Path) -> "_Body":
+        if syntax.has_regular_quotes(data, start, separator):
+            return cls(data, start, separator, path)
+        return cls(syntax.with_regular_quotes(data, start, separator, path), 0, separator, path)
+
+    def counts(self) -> Array:
+        return syntax.count_cells(self.data, self.start, self.separator)
+
+    def cells(self, width: int, numbers: Plain) -> pl.DataFrame:
+        """Trimmed text or null, but for the columns in `numbers`. Raises a Polars error if a row does not fit."""
+        lines = syntax.count_lines(self.data, self.start)
+        if lines * width > max(limits.FREE_CELLS, limits.MAX_CELLS_A_BYTE * len(self.data)):
+            raise CounterfoilError(
+                f"{self.path} has {width:,} columns, but most of its {lines:,} lines are far shorter."
+            )
+        floats = {i: style.point for i, style in numbers.items() if style}
+        rows = pl.scan_csv(
+            self.data if isinstance(self.data, bytes) else self.path,
+            has_header=False,
+            skip_lines=self.data[: self.start].count(b"\n"),
+            separator=self.separator,
+            schema={str(i): pl.Float64 if i in floats else pl.String for i in range(width)},
+            decimal_comma="," in floats.values(),
+            missing_columns="insert",
+            glob=False,
+        )
+        whole, text = (
+            pl.nth([i for i in numbers if i not in floats]),
+            pl.nth([i for i in range(width) if i not in numbers]),
+        )
+        is_code = (whole.str.starts_with("0") & (whole.str.len_bytes() > 1)) | whole.str.starts_with("+")
+        frame = rows.with_columns(
+            whole.cast(pl.Int64), text.str.strip_chars(), is_code.name.suffix(" is code")
+        ).collect()
+        if codes := {int(flags.name.split()[0]) for flags in frame[:, width:] if flags.any()}:
+            return self.cells(width, {i: style for i, style in numbers.items() if i not in codes})
+        if len(frame) < lines and self.data.find(b"\r") >= 0:
+            frame = frame.with_columns(text.str.replace_all("\r\n", "\n", literal=True))
+        emptied = [column for column in frame[:, :width] if column.dtype == pl.String and (column == "").any()]
+        return frame[:, :width].with_columns(column.replace("", None) for column in emptied)
+
+
+def read(path: Path, options: Hints) -> tuple[pl.DataFrame, Layout]:
+    """Every cell as trimmed text, or null. In a large file, columns of plain numbers are parsed already."""
+    data, dialect = read_utf8(path, options.get("encoding"), options.get("encoding_like"))
+    dialect.separator, rows = _sample(data, options.get("separator"), path)
+    head = find_head(rows, options.get("header"), path.name)
+    top, sample = rows[head.first], rows[head.first + head.has_header :]
+    body = _Body.of(data, top.end if head.has_header else top.start, dialect.separator, path)
+    numbers = _plain_numbers(sample, head.labels) if len(data) >= LARGE_BYTES and not options.get("as_text") else {}
+    frame = _table(body, head.labels, numbers)
+    return _named(frame, head, [top, *sample], numbers, dialect)
+
+
+def _sample(data: Data, asked: str | None, path: Path) -> tuple[str, list[Row]]:
+    """The separator, and the first rows under it."""
+    start = data[: syntax.SAMPLE_BYTES]
+    if asked:
+        separators = "\t" if asked in ("tab", "\\t") else asked
+        if len(separators.encode()) != 1 or separators in '"\r\n':
+            raise CounterfoilError("--separator is one character, or the word tab.")
+    elif declared := re.match(rb'"?sep=([^"\r\n\x80-\xff])"?\r?\n', start):
+        separators = declared[1].decode()
+    else:
+        separators = "".join(separator for separator in SEPARATORS if separator.encode() in start) or ","
+    samples = {separator: syntax.sample_rows(data, separator) for separator in separators}
+    best = max(samples, key=lambda separator: separator_fit(samples[separator]))
+    if not samples[best]:
+        is_long = len(data) > len(start)
+        raise CounterfoilError(f"{path} has no whole row in its first megabyte." if is_long else f"{path} is empty.")
+    return best, samples[best]
+
+
+def _plain_numbers(sample: list[Row], labels: list[str]) -> Plain:
+    """The columns that begin with numbers that Polars can parse, all with one decimal mark."""
+    styles: Plain = {}
+    for i, label in enumerate(labels):
+        cells = [row.cells[i] for row in sample if i < len(row.cells) and row.cells[i]]
+        if cells and all(map(_WHOLE.fullmatch, cells)):
+            styles[i] = None
+        elif (style := plain_decimals(cells)) and not (words.names_code(label) or words.says(label, words.DAY)):
+            styles[i] = style
+    point = next((style.point for style in styles.values() if style), ".")
+    return {i: style for i, style in styles.items() if style is None or style.point == point}
+
+
+def _table(body: _Body, labels: list[str], numbers: Plain) -> pl.DataFrame:
+    width = len(labels)
     try:
-        with gzip.open(path) if _is_gzip(path) else path.open("rb") as file:
-            data = b"".join(_chunks(file, path))
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise CounterfoilError(f"{path} is damaged, or is not gzipped.") from error
-    encoding = asked or chardet.detect(data, max_bytes=len(data) + 1)["encoding"]
-    if encoding is None:
-        raise CounterfoilError(f"{path} is not text.")
-    try:
-        text = data.decode(encoding)
-    except (UnicodeError, LookupError) as error:
-        raise CounterfoilError(f"{path} cannot be read as {encoding}. Name its encoding with --encoding.") from error
-    if not asked and not encoding.lower().startswith(("ascii", "utf")):
-        logger.info(f"Reading {path.name} as {encoding}. If its letters come out wrong, pass --encoding.")
-    # Excel needs the mark to open UTF-8, and a file in another encoding was probably made for Excel.
-    marked = encoding.lower() not in ("ascii", "utf-8", "utf8")
-    dialect = Dialect(line_end="\r\n" if "\r\n" in text[: outline.SAMPLE_CHARACTERS] else "\n", byte_order_mark=marked)
-    text = unicodedata.normalize("NFC", text)
-    for invisible, plain in _INVISIBLE.items():
-        text = text.replace(invisible, plain)
-    return text, dialect
-
-
-def _chunks(file: io.BufferedIOBase, path: Path) -> Iterable[bytes]:
-    while chunk := file.read(1 << 24):
-        if file.tell() > MAX_BYTES:
-            raise CounterfoilError(f"{path} holds more than {MAX_BYTES >> 30} GB of text. Save it as Parquet.")
-        yield chunk
-
-
-def _is_gzip(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
-
-
-def _separator(asked: str | None) -> str | None:
-    separator = "\t" if asked in ("tab", "\\t") else asked
-    if separator and (len(separator.encode()) != 1 or separator in '"\r\n'):
-        raise CounterfoilError("--separator is one character, or the word tab.")
-    return separator
-
-
-def _cells(text: str, separator: str, width: int, path: Path) -> pl.DataFrame:
-    """The cells, with one more column than the table has, to show rows that are too long."""
-    schema = {str(i): pl.String for i in range(width + 1)}
-    try:
-        data = (separator * width + "\n" + text).encode()
-        frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema, truncate_ragged_lines=True)
-        is_regular = not frame.select(pl.any_horizontal(pl.all().str.contains(r'^ +"').any())).item()
+        frame = body.cells(width, numbers)
     except pl.exceptions.PolarsError:
-        is_regular = False
-    if not is_regular:
-        frame = _irregular_cells(text, separator, width, path)
-    return frame.select(pl.all().str.strip_chars().replace("", None))
+        limits.check_columns(widest := int(body.counts().max(initial=width)), f"A row of {body.path}")
+        try:
+            frame = body.cells(widest, {})
+        except pl.exceptions.PolarsError as error:
+            raise undecodable(body.path, "utf-8") from error
+    others = other_lines(frame[:, :width], labels)
+    if frame.width > width:
+        _refuse_long_rows(without(frame, others), width, body.path)
+    frame = without(frame[:, :width], others)
+    last = max(i for i in range(width) if labels[i] or frame[:, i].count() or not i)
+    if frame[:, last].has_nulls():
+        counts = body.counts()
+        is_open_ended = body.data[-1:] != b"\n" and len(counts) - 1 not in others
+        _check_short_rows(frame, np.delete(counts, others) <= last, is_open_ended, body.path)
+    return frame
 
 
-def _irregular_cells(text: str, separator: str, width: int, path: Path) -> pl.DataFrame:
-    """The slow way, for quotes that Polars refuses: one inside a bare cell, or with spaces around it."""
-    lines = (line.rstrip(" \n") + "\n" for line in io.StringIO(text))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
-    try:
-        rows = [[*row, *[""] * (width + 1)][: width + 1] for row in reader]
-    except csv.Error as error:
-        raise CounterfoilError(f"{path} has a quote that is not closed, by data line {reader.line_num:,}.") from error
-    return pl.DataFrame(rows, schema={str(i): pl.String for i in range(width + 1)}, orient="row")
-
-
-def _refuse_long_rows(surplus: pl.Series, path: Path) -> None:
-    if len(long := surplus.is_not_null().arg_true()):
+def _refuse_long_rows(frame: pl.DataFrame, width: int, path: Path) -> None:
+    long = frame[:, width:].select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
+    if len(long):
         raise CounterfoilError(
             f"{len(long):,} rows of {path} have more cells than there are columns (the first is data row "
             f"{long[0] + 1:,}). Put quotes around cells that contain the separator, or name it with --separator."
         )
 
 
-def _is_quoted(text: str, rows: list[outline.Row], column: int) -> bool:
-    cells = [(row.cells[column], row) for row in rows if column < len(row.cells) and row.cells[column]]
-    return bool(cells) and all(f'"{cell}"' in text[row.start : row.end] for cell, row in cells if '"' not in cell)
-
-
-def _is_formula(text: pl.Series) -> pl.Series:
-    return (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
-
-
-def _guarded(text: pl.Series) -> pl.Series:
-    return (
-        ("'" + text).zip_with(_is_formula(text), text).alias(text.name) if text.str.contains(_FORMULA).any() else text
+def _check_short_rows(frame: pl.DataFrame, is_short: Array, is_open_ended: bool, path: Path) -> None:
+    """Many programs leave off the blank cells that end a row. A cell lost elsewhere shifts those after it."""
+    short, whole = np.flatnonzero(is_short), np.flatnonzero(~is_short)[:SAMPLE_ROWS]
+    if not len(short):
+        return
+    if is_open_ended and len(whole) > 1 and short.tolist() == [len(frame) - 1]:
+        raise CounterfoilError(f"{path} ends in the middle of a row, so it may not have been copied whole.")
+    usual = rows_of(frame[whole])
+    of_words = [all(row.cells[i] and not row.values[i] for row in usual) for i in range(frame.width)]
+    for place, row in zip(short, rows_of(frame[short[:SAMPLE_ROWS]]), strict=False):
+        if len(whole) > len(short) and any(map(all, zip(of_words, row.values, strict=True))):
+            raise CounterfoilError(
+                f"Data row {place + 1:,} of {path} has too few cells, and a number or date where words belong. "
+                "Put back the missing cell or separator."
+            )
+    logger.warning(
+        f"{len(short):,} row(s) of {path.name} have fewer cells than there are columns (the first is data row "
+        f"{short[0] + 1:,}). Their last cells are read as blank."
     )
 
 
-def _unguarded(text: pl.Series) -> pl.Series:
-    return text.str.strip_prefix("'").zip_with(_is_formula(text), text) if text.str.starts_with("'").any() else text
-
-
-def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
-    """UTF-8 text in the layout's dialect and spellings."""
-    dialect = (layout.dialect or Dialect()).model_copy()
-    if ".tsv" in path.name.lower():
-        dialect.separator = "\t"
-    with gzip.GzipFile(path, "wb", GZIP_LEVEL, mtime=0) if _is_gzip(path) else path.open("wb") as file:
-        for batch, frame in enumerate(frames):
-            columns = [layout.columns.get(name) or ColumnLayout(label=name) for name in frame.columns]
-            if batch == 0:
-                file.write(_header(columns, dialect).encode("utf-8-sig" if dialect.byte_order_mark else "utf-8"))
-            for part in frame.iter_slices(ROWS_AT_A_TIME):
-                cells = [_written(values, column, dialect) for values, column in zip(part, columns, strict=True)]
-                lines = io.BytesIO()  # Python does the writing, so that a full disk is an OSError
-                pl.DataFrame(cells).write_csv(
-                    lines,
-                    include_header=False,
-                    separator=dialect.separator,
-                    line_terminator=dialect.line_end,
-                    quote_style="never",
-                )
-                file.write(lines.getbuffer())
-
-
-def _header(columns: list[ColumnLayout], dialect: Dialect) -> str:
-    labels = _guarded(pl.Series([str(column.label) for column in columns], dtype=pl.String))
-    line = dialect.separator.join(_quoted(labels, dialect, always=dialect.quoted_header)) + dialect.line_end
-    return line if dialect.header else ""
-
-
-def _written(values: pl.Series, column: ColumnLayout, dialect: Dialect) -> pl.Series:
-    if values.dtype in (pl.String, pl.Categorical, pl.Enum):
-        values = _guarded(values.cast(pl.String))
-    elif column.dtype and column.dtype.name in ("Time", "Float32") and not column.number:
-        values = values.cast(column.dtype.build())
-    values = spell(values, column)
-    if isinstance(values.dtype, pl.Datetime):
-        values = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if values.dtype.time_zone else ""))
-    elif values.dtype == pl.Duration:
-        values = values.dt.to_string("iso")
-    if values.dtype != pl.String and not column.quoted and column.blank is None:
-        return values
-    text = values.cast(pl.String)
-    return _quoted(text.fill_null(column.blank) if column.blank else text, dialect, always=column.quoted)
-
-
-def _quoted(text: pl.Series, dialect: Dialect, *, always: bool) -> pl.Series:
-    # Other separators are quoted too: a spreadsheet that split at one could find a formula behind it.
-    needed = text.str.contains(rf'["\r\n\x{ord(dialect.separator):02x}]|[,;\t]\s*[=+@-]')
-    if not always and not needed.any():
-        return text
-    quoted = ('"' + text.str.replace_all('"', '""', literal=True) + '"').alias(text.name)
-    return quoted if always else quoted.zip_with(needed.fill_null(False), text)
+def _named(
+    frame: pl.DataFrame, head: Head, sample: list[Row], numbers: Plain, dialect: Dialect
+) -> tuple[pl.DataFrame, Layout]:
+    """The columns under their names, and how each was written. `sample` is the top row and the rows of data."""
+    labels = unguarded(pl.Series(head.labels)).to_list()
+    (top, *rows), columns, kept = sample, {}, []
+    for i, (name, label) in enumerate(zip(unique_names(list[Label](labels)), labels, strict=True)):
+        if label or frame[:, i].count() or (i < len(labels) - 1 and not head.has_header):
+            quotes = [(bool(row.cells[i]), row.quoted[i]) for row in rows if len(row.cells) >= len(top.cells) > i]
+            blanks = {quoted for filled, quoted in quotes if not filled}
+            columns[name] = ColumnLayout(
+                label=label,
+                number=(numbers.get(i) or NumberStyle()) if frame[:, i].dtype.is_numeric() else None,
+                quoted=({quoted for filled, quoted in quotes if filled} or blanks) == {True},
+                quoted_blanks=blanks == {True},
+            )
+            kept.append(unguarded(frame[:, i]).alias(name))
+    dialect.header = head.has_header
+    dialect.quoted_header = all(quoted for cell, quoted in zip(top.cells, top.quoted, strict=True) if cell)
+    if not labels[-1] and not frame[:, -1].count():  # a separator at the end of each line makes no column
+        dialect.separator_ends_rows = sum(len(row.cells) == len(labels) for row in rows) > len(rows) / 2
+        dialect.separator_ends_header = len(top.cells) == len(labels)
+    decimal = "." if dialect.separator == "," else None
+    return pl.DataFrame(kept), Layout(columns=columns, dialect=dialect, decimal=decimal)

@@ -1,6 +1,7 @@
 """pandas and Polars frames in, and the same container and dtypes back out."""
 
 import logging
+import math
 from collections.abc import Collection
 from typing import Any
 
@@ -9,7 +10,9 @@ import polars as pl
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.cells import spell
+from counterfoil.files.clock import split_clocks
 from counterfoil.files.layout import ColumnLayout, Dtype, Label, Layout, unique_names
+from counterfoil.files.limits import check_cell
 from counterfoil.schema.given import refuse
 
 logger = logging.getLogger(__name__)
@@ -76,6 +79,8 @@ def simplify(frame: pl.DataFrame, layout: Layout, names: Collection[str]) -> pl.
 
 
 def _simple(values: pl.Series, column: ColumnLayout) -> pl.Series:
+    if values.dtype == pl.Time:
+        column.dtype = Dtype.of(values.dtype)
     if values.dtype.is_integer() or values.dtype in (pl.Duration, pl.Time) or getattr(values.dtype, "scale", None) == 0:
         whole = values.cast(pl.Int64, strict=False)
         return whole if whole.null_count() == values.null_count() else values.cast(pl.String)
@@ -86,14 +91,16 @@ def _simple(values: pl.Series, column: ColumnLayout) -> pl.Series:
     if values.dtype.is_temporal() or values.dtype == pl.Boolean:
         return values
     text = values.cast(pl.String)
-    empty = (text == "").sum()
+    lengths = text.str.len_bytes()
+    check_cell(int(lengths.max() or 0), f"Column '{values.name}'")  # type: ignore[arg-type]
+    empty = (lengths == 0).sum() if lengths.min() == 0 else 0
     if empty > text.null_count() and column.dtype:
         column.blank = ""
     return text.replace("", None) if empty else text
 
 
 def finite(values: pl.Series) -> pl.Series:
-    if values.is_finite().all():
+    if math.isfinite(values.sum()):
         return values
     if infinite := values.is_infinite().sum():
         logger.warning(f"Column '{values.name}': {infinite:,} infinite values are read as blank.")
@@ -102,6 +109,7 @@ def finite(values: pl.Series) -> pl.Series:
 
 def with_source_dtypes(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
     """Typed columns in the dtypes they came in. Columns from delimited text, and new ones, stay as they are."""
+    frame = split_clocks(frame, layout)
     return pl.DataFrame([_with_dtype(values, layout.columns.get(values.name)) for values in frame])
 
 

@@ -3,7 +3,7 @@
 from typing import Literal
 
 import polars as pl
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Label = str | int | float | None
@@ -18,8 +18,9 @@ class NumberStyle(_Part):
 
     positive: str = "#"
     negative: str = "-#"
-    point: str = "."
-    thousands: str = ""
+    point: str = Field(default=".", max_length=1)
+    thousands: str = Field(default="", max_length=1)
+    in_lakhs: bool = False  # grouped as in 12,34,567
     min_decimals: int = 0
     currencies: list[str] = []
 
@@ -68,6 +69,9 @@ class ColumnLayout(_Part):
     booleans: tuple[str, str] | None = None  # false, true
     blank: str | None = None
     quoted: bool = False
+    quoted_blanks: bool = False
+    clock_of: str | None = None  # the column of dates that this column's times of day were joined to
+    nesting: list[str] = []  # the keys that lead to it in a JSON record
 
 
 class Dialect(_Part):
@@ -75,7 +79,11 @@ class Dialect(_Part):
     line_end: str = "\n"
     header: bool = True
     quoted_header: bool = False
+    encoding: str = "utf-8"
     byte_order_mark: bool = False
+    no_break_spaces: bool = False  # inside numbers
+    separator_ends_header: bool = False
+    separator_ends_rows: bool = False
 
 
 class Layout(_Part):
@@ -84,6 +92,7 @@ class Layout(_Part):
     dialect: Dialect | None = None
     decimal: str | None = None  # as settled for this file, and so for files like it
     date_order: str | None = None
+    statement: str | None = None  # the version or dialect of a statement format
 
 
 def unique_names(labels: list[Label]) -> list[str]:

@@ -1,142 +1,186 @@
-"""Finding the table in delimited text: its separator and header, and the lines around it that are not rows."""
+"""A table without the lines that are not rows of it: empty ones, repeats of the header, units, totals and notes."""
 
-import csv
-import io
 import logging
-from collections import Counter
-from dataclasses import dataclass
-from itertools import islice
+import re
 
+import numpy as np
 import polars as pl
 
-from counterfoil.files.dates import looks_like_date
-from counterfoil.files.numbers import looks_like_number
+from counterfoil.arrays import Array
+from counterfoil.files.head import SAMPLE_ROWS, Row, find_head, rows_of
 from counterfoil.schema import words
 
 logger = logging.getLogger(__name__)
 
-SEPARATORS = ";\t|,"  # on a tie, commas are the likeliest to be part of the values
-SAMPLE_ROWS = 200
-SAMPLE_CHARACTERS = 1 << 20
-MAX_FOOTER_ROWS = 5
+MAX_FOOTER_ROWS = 50
+MAX_FOOTER_ROWS_WITHOUT_DATES = 5
+MAX_INNER_LINES = 20_000
+SAMPLE_CELLS = 20_000
 
 
-@dataclass
-class Row:
-    cells: list[str]
-    start: int  # offsets in the text
-    end: int
-
-    @property
-    def filled(self) -> int:
-        return sum(map(bool, self.cells))
-
-    @property
-    def values(self) -> list[bool]:
-        """Which cells are numbers or dates."""
-        return [looks_like_number(cell) or looks_like_date(cell) for cell in self.cells]
+def table_in(cells: pl.DataFrame, header: bool | None, name: str) -> tuple[list[str], pl.DataFrame, bool]:
+    """The labels and rows of the table in a grid of text, and whether it has a header. Some cell must be filled."""
+    cells = without(cells, _empty(cells))
+    head = find_head(rows_of(cells.head(SAMPLE_ROWS)), header, name)
+    rows = cells[head.first + head.has_header :]
+    return head.labels, without(rows, other_lines(rows, head.labels)), head.has_header
 
 
-def sample_rows(text: str, separator: str) -> list[Row]:
-    stream = io.StringIO(text[:SAMPLE_CHARACTERS])
-    rows, start = [], 0
-    try:
-        for cells in islice(csv.reader(stream, delimiter=separator, skipinitialspace=True), SAMPLE_ROWS):
-            rows.append(Row([cell.strip() for cell in cells], start, start := stream.tell()))
-    except csv.Error:
-        pass  # under the wrong separator, a quote may never close
-    return [row for row in rows if row.filled]
+def without(frame: pl.DataFrame, places: Array) -> pl.DataFrame:
+    """All rows but those at the sorted places. Slices spare a copy."""
+    if len(places) > MAX_FOOTER_ROWS:
+        return frame.filter(pl.repeat(True, len(frame), eager=True).scatter(places, False))
+    starts, ends = [0, *(places + 1).tolist()], [*places.tolist(), len(frame)]
+    return pl.concat([frame[start:end] for start, end in zip(starts, ends, strict=True)], rechunk=False)
 
 
-def usual_width(rows: list[Row]) -> int:
-    """The number of cells in the rows that make up most of the text."""
-    cells = Counter(len(row.cells) for row in rows)
-    return max(cells, key=lambda width: (width * cells[width], width), default=0)
+def other_lines(frame: pl.DataFrame, header: list[str]) -> Array:
+    """Their places, in order. All but the empty ones are counted in a message."""
+    repeats = _repeats(frame, header)
+    if len(repeats):
+        logger.info(f"Left out {len(repeats):,} repeats of the header.")
+    plain = np.union1d(_empty(frame), repeats)
+    rows = without(frame, plain)
+    if len(rows) < 2:
+        return plain
+    usual = _Usual(rows)
+    footer = usual.footer()
+    found = {
+        "of units or dashes below the header": [0] * (any(header) and _has_units(rows)),
+        "with an opening balance": usual.opening(footer),
+        "of totals or notes below the table": footer,
+    }
+    found["of subtotals or notes inside the table"] = sorted({*usual.inner()}.difference(*found.values()))
+    for what, places in found.items():
+        if places:
+            logger.info(f"Left out {len(places):,} line(s) {what}.")
+    among_rows = np.array([place for places in found.values() for place in places], np.int64)
+    return np.union1d(plain, among_rows + np.searchsorted(plain - np.arange(len(plain)), among_rows, side="right"))
 
 
-def find_separator(text: str) -> str:
-    def fit(separator: str) -> tuple[bool, int, int]:
-        rows = sample_rows(text, separator)
-        width = usual_width(rows)
-        even = sum(len(row.cells) == width for row in rows)
-        # Decimal commas split rows evenly too, but they leave the header whole.
-        headed = any(len(row.cells) >= max(2, width - 1) and not any(row.values) for row in rows[:30])
-        return headed, even if width > 1 else 0, width if headed else 0
-
-    fits = {separator: fit(separator) for separator in SEPARATORS if separator in text[:SAMPLE_CHARACTERS]}
-    return max(fits, key=lambda separator: fits[separator], default=",")
+def _places(frame: pl.DataFrame, condition: pl.Expr) -> Array:
+    return frame.select(condition.arg_true()).to_series().to_numpy().astype(np.int64)
 
 
-def find_first_row(rows: list[Row]) -> tuple[int, bool]:
-    """Where the table starts, below any title, and whether that row is a header."""
-    width, fullest = usual_width(rows), max(row.filled for row in rows)
-    wide = [i for i, row in enumerate(rows) if row.filled > min(width, fullest) / 2]
-    last = next(i for i in wide if rows[i].filled >= min(width, fullest))
-    if named := [i for i in wide if i <= last and not any(rows[i].values)]:
-        # A saved index leaves the first name blank.
-        return max(named, key=lambda i: min(width, rows[i].filled + (not rows[i].cells[0]))), True
-    first = rows[wide[0]]
-    if len(first.cells) < width:
-        first = rows[last]
-    return rows.index(first), _names_are_numbers(first, rows[rows.index(first) + 1 :])
+def _empty(frame: pl.DataFrame) -> Array:
+    if not all(column.has_nulls() for column in frame):
+        return np.zeros(0, np.int64)
+    return _places(frame, pl.all_horizontal(pl.all().is_null()))
 
 
-def _names_are_numbers(first: Row, below: list[Row]) -> bool:
-    """Whether a row with numbers is a header all the same: it counts up, or has a word over a column of numbers."""
-    counted = [int(cell) for cell in first.cells if cell.isdecimal() and len(cell) < 5]
-    if len(counted) > max(1, first.filled - 2) and counted == list(range(counted[0], counted[0] + len(counted))):
+def _repeats(frame: pl.DataFrame, header: list[str]) -> Array:
+    named = [(column, label) for column, label in zip(frame, header, strict=False) if label]
+    if len(named) < 2 or not all(column.dtype == pl.String and (column == label).any() for column, label in named):
+        return np.zeros(0, np.int64)
+    return _places(frame, pl.all_horizontal(pl.col(column.name) == label for column, label in named))
+
+
+def _has_units(frame: pl.DataFrame) -> bool:
+    """A first row that has marks without digits, and only above columns of numbers and dates."""
+    first, *below = rows_of(frame.head(10))
+    valued = (sum(column) > len(below) / 2 for column in zip(*(row.values for row in below), strict=True))
+    marks = [(cell, is_valued) for cell, is_valued in zip(first.cells, valued, strict=True) if cell]
+    if _is_rule(first):
         return True
-    columns = zip(first.cells, first.values, *(row.values for row in below[:20]), strict=False)
-    return bool(below) and any(len(cell) > 3 and not value and all(rest) for cell, value, *rest in columns)
-
-
-def is_cut_off(text: str, separator: str, body: list[Row]) -> bool:
-    """Whether the text stops, without a line end, at a row with fewer cells than any row above."""
-    line = text[text.rfind("\n") + 1 :]
-    last = sample_rows(line, separator) if line.count('"') % 2 == 0 else []
-    return bool(last) and len(body) > 2 and all(len(last[0].cells) < len(row.cells) for row in body[:-1])
-
-
-def without_other_lines(frame: pl.DataFrame, header: list[str]) -> pl.DataFrame:
-    """Leave out empty rows, repeats of the header and totals at the end."""
-    frame = frame.filter(pl.any_horizontal(pl.all().is_not_null()))
-    if len(header) > 1:
-        same = (pl.nth(i).fill_null("") == label for i, label in enumerate(header))
-        rows = frame.filter(~pl.all_horizontal(same))
-        if len(rows) < len(frame):
-            logger.info(f"Left out {len(frame) - len(rows):,} repeats of the header.")
-        frame = rows
-    if len(frame) > 2 and any(header) and _is_units(frame):
-        logger.info("Left out the line of units below the header.")
-        frame = frame[1:]
-    footer = 0
-    while footer < min(MAX_FOOTER_ROWS, len(frame) - 1) and _is_footer(frame, len(frame) - footer - 1):
-        footer += 1
-    if footer:
-        logger.info(f"Left out {footer} line(s) of totals or notes below the table.")
-    return frame.head(len(frame) - footer)
-
-
-def _is_units(frame: pl.DataFrame) -> bool:
-    """A first row that has marks without digits, and only above columns of numbers."""
-    first, *below = (Row([cell or "" for cell in row], 0, 0) for row in frame.head(10).rows())
-    numeric = map(all, zip(*(row.values for row in below), strict=True))
-    marks = [(cell, is_numeric) for cell, is_numeric in zip(first.cells, numeric, strict=True) if cell]
-    return len(marks) > 1 and all(is_numeric and not any(map(str.isdigit, cell)) for cell, is_numeric in marks)
-
-
-def _is_footer(frame: pl.DataFrame, position: int) -> bool:
-    """A total or a note is unlike the rows above it; a payment to a shop called Total is not."""
-    above = frame.head(max(1, position - MAX_FOOTER_ROWS + 1, position // 2)).tail(SAMPLE_ROWS)
-    row = Row([cell or "" for cell in frame.row(position)], 0, 0)
-    always = [not column.has_nulls() for column in above]
-    numeric = Row([cell or "" for cell in above.row(0)], 0, 0).values
-    gaps = sum(needed and not cell for needed, cell in zip(always, row.cells, strict=True))
-    misplaced = [
-        cell for cell, was, now in zip(row.cells, numeric, row.values, strict=True) if cell and was and not now
-    ]
-    if any(map(looks_like_date, row.cells)) and not misplaced:
+    if len(below) < 2 or len(marks) < 2 or any(words.is_blank(cell) and cell != "-" for cell, _ in marks):
         return False
-    if any(words.TOTAL.match(words.plain(cell)) for cell in (row.cells if gaps else misplaced)):
-        return True
-    return row.filled == 1 and gaps > 1 and not any(row.values)
+    return all(is_valued and not any(map(str.isdigit, cell)) for cell, is_valued in marks)
+
+
+def _is_rule(row: Row) -> bool:
+    return all(re.fullmatch(r"[-=_*+`]{3,}|", cell) for cell in row.cells)
+
+
+def _says(row: Row, meaning: re.Pattern[str]) -> bool:
+    return any(meaning.fullmatch(words.plain(cell)) for cell in row.texts)
+
+
+class _Usual:
+    """What the table's own rows are like, and so which lines are unlike them."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self.frame = frame
+        sample = rows_of(frame.head(min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // frame.width))))
+        sample = [row for row in sample if not _says(row, words.BALANCE_LINE)] or sample
+        dated = np.sum([row.dates for row in sample], axis=0)
+        wide = np.array([row.filled for row in sample]) > sample[0].filled / 2
+        self.date = int(dated.argmax()) if dated.max() > wide.sum() / 3 and frame.width > 1 else None
+        if self.date is None:
+            rows = sample[: max(1, len(sample) - MAX_FOOTER_ROWS_WITHOUT_DATES, len(sample) // 2)]
+        else:
+            rows = [row for row in sample if row.dates[self.date]]
+        filled = np.array([[bool(cell) for cell in row.cells] for row in rows])
+        values = np.array([row.values for row in rows])
+        self.always_filled = filled.all(axis=0)
+        self.of_values = values.any(axis=0) & (values == filled).all(axis=0)
+        self.fewest_values = values.sum(axis=1).min()
+
+    def footer(self) -> list[int]:
+        most = MAX_FOOTER_ROWS_WITHOUT_DATES if self.date is None else MAX_FOOTER_ROWS
+        places = []
+        for place in range(len(self.frame) - 1, max(0, len(self.frame) - 1 - most), -1):
+            row = self._row(place)
+            if not (_is_rule(row) or self._is_balance(row) or self._is_total(row) or self._is_note(row, at_end=True)):
+                break
+            places.append(place)
+        return places
+
+    def opening(self, footer: list[int]) -> list[int]:
+        """The first row, if it only states a balance. One that is booked like any other row stays."""
+        row = self._row(0)
+        in_a_pair = _says(row, words.OPENING) and any(_says(self._row(place), words.CLOSING) for place in footer)
+        return [0] * (len(self.frame) > len(footer) + 1 and (in_a_pair or self._is_balance(row)))
+
+    def inner(self) -> list[int]:
+        gappy = [pl.col(column.name).is_null() for column in self.frame[:, self.always_filled] if column.has_nulls()]
+        if not gappy:
+            return []
+        places = _places(self.frame, pl.any_horizontal(gappy))
+        text = pl.concat_str(pl.all(), separator="\n", ignore_nulls=True)
+        suspect = text.str.contains(f"(?im)^(?:{words.TOTAL_START})")
+        if self.date is not None:
+            suspect |= pl.nth(self.date).str.contains(r"\pL{3}") | (pl.sum_horizontal(pl.all().is_not_null()) == 1)
+        places = places[_places(self.frame[places], suspect)][:MAX_INNER_LINES]
+        rows = zip(places.tolist(), rows_of(self.frame[places]), strict=True)
+        return [place for place, row in rows if self._is_total(row) or self._is_note(row, at_end=False)]
+
+    def _row(self, place: int) -> Row:
+        return rows_of(self.frame[place])[0]
+
+    def _gaps(self, row: Row) -> int:
+        return sum(not cell for cell, needed in zip(row.cells, self.always_filled, strict=True) if needed)
+
+    def _misplaced(self, row: Row) -> list[str]:
+        """The words that stand where numbers or dates belong."""
+        cells = zip(row.cells, row.values, self.of_values, strict=True)
+        return [cell for cell, is_value, wanted in cells if wanted and not is_value and not words.is_blank(cell)]
+
+    def _is_balance(self, row: Row) -> bool:
+        if self.date is None or not _says(row, words.BALANCE_LINE):
+            return False
+        return bool(self._gaps(row) or sum(row.values) < self.fewest_values or _says(row, words.CLOSING))
+
+    def _is_total(self, row: Row) -> bool:
+        """A total is unlike the rows above it; a payment to a shop called Total is not."""
+        if any(re.match(words.TOTAL_START, words.plain(cell)) for cell in self._misplaced(row)):
+            return True
+        return (
+            not any(row.dates) and self._gaps(row) > (self.date is None and row.filled > 3) and _says(row, words.TOTAL)
+        )
+
+    def _is_note(self, row: Row, *, at_end: bool) -> bool:
+        gaps, misplaced = self._gaps(row), self._misplaced(row)
+        has_words = any(re.search(r"[^\W\d]{3}", cell) for cell in row.cells)
+        if self.date is None:
+            return at_end and row.filled == 1 and gaps > 1 and row.is_wordy and has_words
+        if row.dates[self.date]:
+            return False
+        if row.cells[self.date] in misplaced:
+            # Half of a row that a stray line end has split has words there too, but also amounts.
+            is_remark = at_end or row.is_wordy or row.cells[self.date].endswith(":")
+            return has_words and is_remark and (gaps > 0 or len(misplaced) > 1)
+        if gaps < 2:
+            return False
+        if row.cells[self.date]:
+            return at_end and row.values[self.date] and row.filled > 1
+        return row.filled == 1 if row.is_wordy else at_end and sum(row.values) == row.filled and gaps > row.filled / 2

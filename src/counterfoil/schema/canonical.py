@@ -1,10 +1,14 @@
 """One layout for every bank's ledger: `account, time, amount, balance, party`, then the other columns."""
 
+import logging
+
 import polars as pl
 
 from counterfoil.schema import signs
 from counterfoil.schema.ledger import to_ledger
 from counterfoil.schema.model import Schema
+
+logger = logging.getLogger(__name__)
 
 CANONICAL = ("account", "time", "amount", "balance", "party")
 
@@ -12,6 +16,9 @@ CANONICAL = ("account", "time", "amount", "balance", "party")
 def canonical(frame: pl.DataFrame, schema: Schema) -> pl.DataFrame:
     """Oldest row first and money in positive. What the file leaves blank stays blank."""
     roles, ledger = schema.roles, to_ledger(frame, schema)
+
+    if not (roles.amount or roles.debit):
+        logger.warning("No column of amounts was found. Name it with --amount, or with --debit and --credit.")
 
     def column(name: str | None, dtype: type[pl.DataType]) -> pl.Expr:
         return pl.col(name) if name else pl.lit(None, dtype)

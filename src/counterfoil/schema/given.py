@@ -12,9 +12,9 @@ from typing import Any
 from pydantic import ValidationError
 
 from counterfoil.errors import CounterfoilError
-from counterfoil.schema.model import Column, Roles, Schema, Shape
+from counterfoil.schema.model import Column, Roles, Schema, Shape, as_text
 from counterfoil.schema.roles import COLUMN_ROLES
-from counterfoil.schema.words import plain
+from counterfoil.schema.words import plain, possible_clocks
 
 LIST_OPTIONS = ("kind", "ignore", "keep", "text")
 FINDINGS = "findings"  # the part of `inspect`'s JSON that is not schema
@@ -99,8 +99,9 @@ def gather(options: Mapping[str, Any], names: list[str]) -> Given:
         if column.name not in roles["ignore"]:
             name = find(column.name, "in the schema")
             columns[name] = column.model_copy(update={"name": name})
-    if schema and (unknown := [name for name in names if name not in columns and name not in roles.get("ignore", [])]):
-        problems.append(f"The schema lacks {listed(unknown)}. Add each to its columns or to roles.ignore.")
+    if schema:  # a time of day may yet be joined to its date
+        excused = {*roles["ignore"], *possible_clocks(names)}
+        problems += lacking([name for name in names if name not in excused], columns)
     shape = str(options.get("shape") or (schema.shape if schema else "")).lower() or None
     if shape not in (None, "table", "ledger"):
         problems.append(f"--as is table or ledger, not '{shape}'.")
@@ -111,6 +112,11 @@ def gather(options: Mapping[str, Any], names: list[str]) -> Given:
     given.text = _spelled("text", options.get("text") or [], partial(find, where="--text"))
     refuse(problems + _conflicts(given.roles, names))
     return given
+
+
+def lacking(names: list[str], columns: dict[str, Column]) -> list[str]:
+    unknown = [name for name in names if name not in columns]
+    return [f"The schema lacks {listed(unknown)}. Add each to its columns or to roles.ignore."] if unknown else []
 
 
 def _over_schema(options: dict[str, Any], roles: Roles, names: list[str], find: Finder) -> dict[str, Any]:
@@ -136,19 +142,13 @@ def _spelled(role: str, value: Any, find: Finder) -> Any:
     if role in COLUMN_ROLES:
         return find(value)
     if role != "money_in":
-        return _as_text(value).lower() if role == "sign" else _as_text(value)
+        return as_text(value).lower() if role == "sign" else as_text(value)
     pair = value.split("=", 1) if isinstance(value, str) else value
     pair = list(chain(*pair.items())) if isinstance(pair, dict) else pair
     if len(pair) != 2:
         raise CounterfoilError("--money-in takes a column and a value, as in type=CREDIT.")
     values = pair[1] if isinstance(pair[1], list | tuple) else [pair[1]]
-    return find(pair[0]), "|".join(map(_as_text, values))
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    return str(value).lower() if isinstance(value, bool) else str(value)
+    return find(pair[0]), "|".join(map(as_text, values))
 
 
 def _conflicts(roles: Roles, names: list[str]) -> list[str]:

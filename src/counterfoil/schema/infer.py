@@ -5,19 +5,27 @@ from collections.abc import Collection
 import polars as pl
 
 from counterfoil.errors import CounterfoilError
-from counterfoil.schema.given import Given, refuse
-from counterfoil.schema.model import Column, Roles, Schema
+from counterfoil.schema.given import Given, lacking, refuse
+from counterfoil.schema.model import NUMERIC, Column, Roles, Schema
 from counterfoil.schema.roles import COLUMN_ROLES, RoleFinder, positive_class
+from counterfoil.schema.sample import class_counts, known_values
 from counterfoil.schema.signs import direction, with_sign_convention
-from counterfoil.schema.types import CODED, MAX_MONEY_DECIMALS, NUMERIC, conform, decimals_of, infer_column
+from counterfoil.schema.types import CODED, MAX_MONEY_DECIMALS, conform, infer_column, without_noise
 
 MONEY_ROLES = ("amount", "debit", "credit", "balance")
 
 
-def infer_schema(frame: pl.DataFrame, given: Given, priced: Collection[str] = ()) -> tuple[pl.DataFrame, Schema]:
-    """Type `frame` and find its roles. `priced` names the columns that were written with a currency sign."""
-    columns = [given.columns.get(c.name) or infer_column(c, has_currency=c.name in priced) for c in frame]
-    frame = conform_all(frame, columns)
+def infer_schema(
+    frame: pl.DataFrame, given: Given, priced: Collection[str] = (), directed: Collection[str] = ()
+) -> tuple[pl.DataFrame, Schema]:
+    """Type `frame` and find its roles.
+
+    `priced` names the columns that were written with a currency sign, and `directed` those with CR and DR or the like.
+    """
+    refuse(lacking(frame.columns, given.columns) if given.columns else [])
+    inferred = [infer_column(c, has_currency=c.name in priced) for c in frame if c.name not in given.columns]
+    columns = [given.columns[name] for name in frame.columns] if given.columns else [column for column, _ in inferred]
+    frame = conform_all(frame, columns) if given.columns else pl.DataFrame([values for _, values in inferred])
     refuse(_unfit_roles(frame, given.roles))
     roles, shape = RoleFinder(frame, columns, given.roles, given.settled).find(given.shape)
     schema = Schema(shape=shape, columns=[_for_role(c, frame[c.name], roles, given) for c in columns], roles=roles)
@@ -29,7 +37,9 @@ def infer_schema(frame: pl.DataFrame, given: Given, priced: Collection[str] = ()
         frame = frame.with_columns(in_one_case(frame[roles.label]))
     refuse(_settle_positive(frame, roles) + _unfit_ledger(frame, schema))
     if shape == "ledger":
-        schema.roles = roles = with_sign_convention(frame, roles)
+        if roles.amount in directed and not roles.money_in:
+            roles.sign = roles.sign or "money-in"
+        schema.roles = roles = with_sign_convention(frame, roles, quiet=False)
         if roles.money_in and roles.money_in[0] not in (*roles.kind, roles.party):
             roles.kind = [name for name in schema.names if name in (*roles.kind, roles.money_in[0])]
     return frame, schema
@@ -50,7 +60,8 @@ def in_one_case(label: pl.Series) -> pl.Series:
     """Yes, YES and yes are one class, spelled the commonest way."""
     if label.dtype != pl.String:
         return label
-    spellings = label.drop_nulls().alias("value").value_counts().sort("count", "value")["value"].to_list()
+    counts = class_counts(label) or dict(label.drop_nulls().alias("value").value_counts().rows())
+    spellings = sorted(counts, key=lambda spelling: (counts[spelling], spelling))
     usual = {spelling.lower(): spelling for spelling in spellings}
     return label if len(usual) == len(spellings) else label.replace({s: usual[s.lower()] for s in spellings})
 
@@ -82,14 +93,14 @@ def _for_role(column: Column, values: pl.Series, roles: Roles, given: Given) -> 
     name = column.name
     if name in given.columns and name != roles.account:
         undecided = column.type == "money" and column.decimals is None
-        return column.model_copy(update={"decimals": decimals_of(values)} if undecided else {})
+        return column.model_copy(update={"decimals": without_noise(values)[1]} if undecided else {})
     if name == roles.account:
-        return Column(name=name, type="identifier", held_as=column.held_as)
+        return Column(name=name, type="identifier", held_as=column.held_as, categories=column.categories)
     if name in (getattr(roles, role) for role in MONEY_ROLES):
-        decimals = decimals_of(values)
+        decimals = column.decimals if values.dtype.is_float() else 0
         if decimals is not None and decimals <= MAX_MONEY_DECIMALS:
             return Column(name=name, type="money", decimals=decimals)
-    is_class = name == roles.label and values.drop_nulls().n_unique() <= 2
+    is_class = name == roles.label and known_values(values).n_unique() <= 2
     if (is_class or name in roles.kind) and column.type not in ("boolean", "category"):
         return Column(name=name, type="category")
     if name == roles.party and column.type in NUMERIC:

@@ -4,10 +4,11 @@ import numpy as np
 import polars as pl
 
 from counterfoil.schema.model import Schema
+from counterfoil.schema.sample import class_counts
 
 GIVEAWAY = 0.95  # F1 of one column alone, for the rarer class, on rows it has not seen
 MIN_CASES = 10
-MAX_COMMON_ROWS = 50_000
+MAX_CLASS_ROWS = 50_000
 BINS = 64
 
 
@@ -18,20 +19,18 @@ def label_leaks(frame: pl.DataFrame, schema: Schema) -> list[str]:
     and money are not looked at.
     """
     roles = schema.roles
-    if roles.label is None or roles.label not in frame or frame[roles.label].drop_nulls().n_unique() != 2:
+    counts = class_counts(frame[roles.label], 2) if roles.label is not None and roles.label in frame else None
+    if not counts or len(counts) != 2 or min(counts.values()) < MIN_CASES:
         return []
-    label = frame[roles.label]
-    rarer = label.drop_nulls().value_counts(name="\0").sort("\0", label.name)[0, 0]
-    rare, common = (label == rarer).arg_true().to_numpy(), (label != rarer).arg_true().to_numpy()
-    if len(rare) < MIN_CASES:
-        return []
-    stride = -(-len(common) // MAX_COMMON_ROWS)
-    taken = np.r_[rare, common[::stride]]
+    label, (rarer, commoner) = frame[str(roles.label)], sorted(counts, key=lambda value: (counts[value], value))
+    rare_stride, stride = (-(-counts[value] // MAX_CLASS_ROWS) for value in (rarer, commoner))
+    rare, spaced = (label == rarer).arg_true().to_numpy()[::rare_stride], np.arange(0, len(label), stride)
+    taken = np.r_[rare, spaced[(label.gather(spaced) == commoner).fill_null(False).to_numpy()]]
     own = {roles.label, roles.account, roles.time, roles.amount, roles.debit, roles.credit, roles.balance}
     suspects = [c for c in schema.columns if c.name in frame and c.name not in own and c.type != "identifier"]
     rows = frame.select(column.name for column in suspects)[taken] if suspects else frame
     is_rare = np.arange(len(taken)) < len(rare)
-    weight = np.where(is_rare, 1, stride)
+    weight = np.where(is_rare, 1, stride / rare_stride)
     return [c.name for c in suspects if _f1_alone(rows[c.name], is_rare, weight) >= GIVEAWAY]
 
 

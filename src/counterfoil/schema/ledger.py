@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.schema import booking, signs
+from counterfoil.schema.blanks import Blanks
 from counterfoil.schema.model import Roles, Schema
 from counterfoil.schema.types import LARGEST_EXACT
 
@@ -34,6 +35,9 @@ class LedgerForm(BaseModel):
     tolerance: int = 0  # the bank's rounding of balances, in minor units
     negative_debits: bool = False
     zero_for_blank: bool = False  # in the unused one of the debit and credit columns
+    blank_for_zero: bool = False  # as the amount of a row that moves no money
+    blank_times: Blanks | None = None
+    blank_balances: Blanks | None = None
 
 
 @dataclass
@@ -76,17 +80,21 @@ def to_ledger(frame: pl.DataFrame, schema: Schema, *, quiet: bool = False) -> Le
         _log_blanks(frame, roles)
     if breaks and not quiet:
         logger.warning(
-            f"{breaks:,} of {len(rows):,} balances are not the one before plus the amount, in any same-day order. "
-            "Those rows keep the file's order; a twin's balances are recomputed from its amounts."
+            f"{breaks:,} of {len(rows):,} balances are not the one before plus the amount, with the rows by date and "
+            "in any same-day order. A twin's balances are recomputed from its amounts."
         )
     order = rows[_POSITION].to_numpy().astype(np.int64)
+    form.blank_times, form.blank_balances = (
+        Blanks.of(rows, frame[name].is_null().gather(order), roles.account, schema.roles.time) if name else None
+        for name in (roles.time, roles.balance)
+    )
     return Ledger(rows.drop(_POSITION), order, account, amount.astype(np.int64), balance, form, breaks)
 
 
 def from_ledger(
     rows: pl.DataFrame, amount: Array, balance: Array | None, form: LedgerForm, schema: Schema
 ) -> pl.DataFrame:
-    """Add the money columns to `rows`, in the file's sign convention and column order."""
+    """Add the money columns to `rows`, by account and in booking order, with the file's signs and blanks."""
     roles = schema.roles.model_copy(update={"sign": "money-out" if form.convention == "money out positive" else None})
     signed, unused = pl.lit(pl.Series(amount, dtype=pl.Int64)), 0 if form.zero_for_blank else None
     minor = {
@@ -94,10 +102,18 @@ def from_ledger(
         roles.credit: pl.when(signed >= 0).then(signed).otherwise(unused),
         roles.debit: pl.when(signed < 0).then(signed if form.negative_debits else -signed).otherwise(unused),
     }
+    if form.blank_for_zero:
+        minor = {name: pl.when(signed != 0).then(units) for name, units in minor.items()}
     if balance is not None:
         minor[roles.balance] = pl.lit(pl.Series(-balance if form.balance_is_debt else balance, dtype=pl.Int64))
     scale = 10**form.decimals
     rows = rows.with_columns((units / scale).round(form.decimals).alias(name) for name, units in minor.items() if name)
+    habits = {roles.time: form.blank_times, roles.balance if balance is not None else None: form.blank_balances}
+    rows = rows.with_columns(
+        pl.when(~habit.among(rows, roles.account, str(roles.time))).then(name).alias(name)
+        for name, habit in habits.items()
+        if name and habit
+    )
     return rows.select(
         *(name for name in schema.names if name in rows), *(c for c in rows.columns if c not in schema.names)
     )
@@ -108,7 +124,10 @@ def in_file_order(frame: pl.DataFrame, form: LedgerForm, schema: Schema) -> pl.D
     account, time = schema.roles.account, schema.roles.time
     keys = [name for name in (account if form.by_account else None, time) if name]
     descending = [form.newest_first and name == time for name in keys]
-    return (frame.reverse() if form.newest_first else frame).sort(keys, descending=descending, maintain_order=True)
+    dated = _with_times(frame, schema.roles) if time and frame[time].count() else frame
+    order = dated.select(keys).with_row_index(_POSITION)
+    order = (order.reverse() if form.newest_first else order).sort(keys, descending=descending, maintain_order=True)
+    return frame[order[_POSITION]]
 
 
 def _decimals(schema: Schema, name: str) -> int:
@@ -122,6 +141,8 @@ def _form_of(frame: pl.DataFrame, schema: Schema, roles: Roles) -> LedgerForm:
         decimals=max((_decimals(schema, name) for name in money), default=0),
         newest_first=signs.is_newest_first(frame, roles),
     )
+    written = frame.select(signs.written_amount(roles)).to_series()
+    form.blank_for_zero = written.null_count() > (written == 0).sum()
     if roles.account and len(frame):
         runs = frame[roles.account].rle_id()[-1] + 1
         form.by_account = runs == frame[roles.account].n_unique()

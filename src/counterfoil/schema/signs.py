@@ -1,19 +1,25 @@
 """Which way the money went: the evidence of balances, and the sign convention that explains it."""
 
+import logging
+
 import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.schema import words
-from counterfoil.schema.model import Roles, Sign
+from counterfoil.schema.model import Roles
+from counterfoil.schema.sample import spread
 from counterfoil.schema.words import says
+
+logger = logging.getLogger(__name__)
 
 MAX_DIRECTION_VALUES = 64
 ROWS_PER_VALUE = 4
 EXPLAINED = 0.95  # of the rows whose direction the balances show
-CARD_SHARE = 2 / 3  # most rows of any account are spending, so this many positive amounts are spending
+BY_CHANCE = 3  # positive amounts that any account may have in a row
+TELLING_ROWS = 20
 CLEAR_LEAN = 0.3
-READ_ROWS = 20_000
+READ_ROWS, LONGEST_READ = 20_000, 200
 NEAR = 0.01  # of the amount
 
 
@@ -64,33 +70,71 @@ def balance_votes(rows: pl.DataFrame, roles: Roles) -> Array:
     return rows.select(pl.when(matches).then((moved * amount).sign()).otherwise(0)).to_series().to_numpy()
 
 
-def with_sign_convention(frame: pl.DataFrame, roles: Roles) -> Roles:
-    """Fill in `money_in` or `sign` for a ledger with one amount column."""
+def with_sign_convention(frame: pl.DataFrame, roles: Roles, *, quiet: bool = True) -> Roles:
+    """Fill in `money_in` or `sign` for a ledger with one amount column. A guess is logged, unless `quiet`."""
     if not roles.amount or roles.money_in or roles.sign:
         return roles
-    amount = frame[roles.amount]
-    positive, negative = int((amount > 0).sum()), int((amount < 0).sum())
-    votes = np.zeros(0)
-    if roles.balance:
-        frame = in_time_order(frame, roles, is_newest_first(frame, roles))
-        votes = balance_votes(frame, roles)
-    if votes.any() and abs(votes.sum()) >= EXPLAINED * np.abs(votes).sum() and (negative or len(set(votes) - {0}) == 1):
-        return _signed(roles, "money-in" if votes.sum() > 0 else "money-out")
-    candidates = _direction_candidates(frame, roles)
-    money_in = _explaining_votes(candidates, votes) if votes.any() else None
-    if not money_in and negative <= (1 - EXPLAINED) * positive:
-        money_in = _named_in_values(candidates)
+    rows = spread(frame)
+    money_in, moves_with = _type_column(rows, roles)
+    if money_in and len(rows) < len(frame) and frame[money_in[0]].n_unique() > 2:
+        money_in, moves_with = _type_column(frame, roles)  # a rare type may not be in the sample
     if money_in:
         return roles.model_copy(update={"money_in": money_in})
-    if roles.balance and negative:
-        return _signed(roles, "money-in" if votes.sum() >= 0 else "money-out")
-    lean = _lean_of_words(frame.head(READ_ROWS), roles) if negative else 0
-    spending = lean < 0 if abs(lean) > CLEAR_LEAN else positive > CARD_SHARE * (positive + negative)
-    return _signed(roles, "money-out" if spending else "money-in")
+    spending = _shown_as_spending(rows.head(READ_ROWS), roles, moves_with)
+    if spending is None:
+        spending = _is_spending_by_custom(rows, roles, moves_with)
+        if not quiet and not moves_with and (spending or _lead(rows[roles.amount]) > 0):
+            logger.log(
+                logging.INFO if len(rows) >= TELLING_ROWS else logging.WARNING,
+                f"Nothing shows which way the money in '{roles.amount}' went, so positive amounts are taken as money "
+                f"{'out' if spending else 'in'}. If that is wrong, pass --sign money-{'in' if spending else 'out'}.",
+            )
+    return roles.model_copy(update={"sign": "money-out" if spending else "money-in"})
 
 
-def _signed(roles: Roles, sign: Sign) -> Roles:
-    return roles.model_copy(update={"sign": sign})
+def _type_column(frame: pl.DataFrame, roles: Roles) -> tuple[tuple[str, str] | None, int]:
+    """The column and values that mark money in, if there are such. And 1 or -1 if balances move with or against."""
+    amount = frame[roles.amount or ""]
+    positive, negative, votes = (amount > 0).sum(), (amount < 0).sum(), np.zeros(0)
+    if roles.balance:
+        own = frame.select(name for name in (roles.account, roles.time, roles.amount, roles.balance) if name)
+        own = in_time_order(own.with_row_index("\0"), roles, is_newest_first(own, roles))
+        votes = np.zeros(len(frame))
+        votes[own["\0"].to_numpy()] = balance_votes(own, roles)
+    agreed = abs(votes.sum()) >= (EXPLAINED if negative else 1) * np.abs(votes).sum()
+    moves_with = int(np.sign(votes.sum())) if agreed or negative else 0
+    if votes.any() and agreed and (negative or np.abs(votes).sum() >= TELLING_ROWS):
+        return None, moves_with
+    candidates = _direction_candidates(frame, roles)
+    named = _named_in_values(candidates) if negative <= (1 - EXPLAINED) * positive else None
+    explaining = _explaining_votes(candidates, votes) if votes.any() and not agreed else None
+    # A balance that is a debt falls with the credits.
+    is_debt = (
+        named and explaining and named[0] == explaining[0] and not {*named[1].split("|")} & {*explaining[1].split("|")}
+    )
+    return named if is_debt else explaining or named, moves_with
+
+
+def _is_current_account(frame: pl.DataFrame) -> bool:
+    return any(says(name, words.CURRENT_ACCOUNT) for name in frame.columns)
+
+
+def _lead(amount: pl.Series) -> int:
+    """Above zero if over two thirds of the amounts are positive."""
+    return int((amount > 0).sum() - 2 * (amount < 0).sum())
+
+
+def _is_spending_by_custom(frame: pl.DataFrame, roles: Roles, moves_with: int) -> bool:
+    """Most rows of any account are spending. Cards write that as positive, and current accounts as negative."""
+    amount = frame[roles.amount or ""]
+    lead = _lead(amount)
+    if moves_with < 0:  # or else the balance is a debt
+        return _lead(-amount) <= 0
+    if _is_current_account(frame):
+        return False
+    if any(says(name, words.CARD) for name in frame.columns):
+        return lead > (BY_CHANCE if moves_with else 0)
+    return not moves_with and lead > BY_CHANCE
 
 
 def _direction_candidates(frame: pl.DataFrame, roles: Roles) -> list[pl.Series]:
@@ -117,21 +161,44 @@ def _explaining_votes(candidates: list[pl.Series], votes: Array) -> tuple[str, s
 
 def _named_in_values(candidates: list[pl.Series]) -> tuple[str, str] | None:
     for column in candidates:
-        if says(column.name, words.ACCOUNT, words.PARTY, words.FREE_TEXT) or "method" in words.plain(column.name):
-            continue  # a credit card and a debit card both spend
+        if says(column.name, words.PARTY, words.FREE_TEXT) or _names_the_means(column.name):
+            continue
         values = column.unique().sort().to_list()
         inward = [v for v in values if v == "+" or (says(v, words.MONEY_IN) and not says(v, words.MONEY_OUT))]
         outward = [v for v in values if v in ("", "-") or says(v, words.MONEY_OUT)]
-        if inward and outward and len(inward) + len(outward) >= len(values) / 2:
+        grades = all(len(value) <= 1 for value in values)  # C and D mean nothing beside A and B
+        if inward and outward and len(inward) + len(outward) >= len(values) * (1 if grades else 0.5):
             return column.name, "|".join(inward)
     return None
 
 
-def _lean_of_words(frame: pl.DataFrame, roles: Roles) -> float:
-    """The share of rows that read like income and are positive, or like spending and negative, less the reverse."""
-    lean = 0
-    for name in [*roles.kind, *filter(None, [roles.party])]:
-        signs = frame.group_by(value=pl.col(name).cast(pl.String)).agg(sign=pl.col(roles.amount or "").sign().sum())
-        for value, sign in signs.drop_nulls().top_k(MAX_DIRECTION_VALUES, by=[pl.col("sign").abs(), "value"]).rows():
-            lean += int(sign) * (says(value, words.MONEY_IN) - says(value, words.MONEY_OUT))
-    return lean / len(frame)
+def _names_the_means(name: str) -> bool:
+    """A credit card and a debit card both spend."""
+    return says(name, words.ACCOUNT) or "method" in words.plain(name)
+
+
+def _shown_as_spending(frame: pl.DataFrame, roles: Roles, moves_with: int) -> bool | None:
+    """Whether positive amounts are spending, if enough rows read like income or spending to tell."""
+    sign, meanings, repaid = frame[roles.amount or ""].sign().cast(pl.Int64), [], 0
+    for text in frame.select(pl.selectors.string()):
+        if _names_the_means(text.name):
+            continue
+        usual = text.drop_nulls().alias("value").value_counts().top_k(MAX_DIRECTION_VALUES, by=["count", "value"])
+        meaning = {value: direction_in(value) for value in usual["value"]}
+        meanings.append(text.replace_strict(meaning, default=0, return_dtype=pl.Int64).fill_null(0))
+        thanked = [value for value in meaning if says(value, words.CARD_REPAID)]
+        repaid += int(sign.filter(text.is_in(thanked)).sum())
+    if repaid and repaid * sign.sum() <= 0:  # a card is paid off seldom, and against the run of its amounts
+        return repaid < 0
+    if moves_with > 0:
+        return None
+    if _is_current_account(frame) and (sign < 0).any() and not moves_with:
+        return False
+    lean = pl.select((pl.sum_horizontal(0, *meanings).sign() * sign).sum()).item() / len(frame)
+    return lean < 0 if abs(lean) > CLEAR_LEAN else None
+
+
+def direction_in(value: str) -> int:
+    """1 for words that read like income, -1 for spending. A payment may be either."""
+    text = words.plain(value[:LONGEST_READ]).replace("payment", "")
+    return says(text, words.MONEY_IN) - says(text, words.MONEY_OUT)

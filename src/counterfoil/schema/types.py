@@ -7,13 +7,14 @@ import polars as pl
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.schema import words
-from counterfoil.schema.model import Column, ColumnType
+from counterfoil.schema.model import NUMERIC, TEMPORAL, Column, ColumnType
+from counterfoil.schema.sample import known_values
 from counterfoil.schema.words import says
 
-NUMERIC = ("integer", "money", "float")
-TEMPORAL = ("date", "timestamp")
 CODED = ("category", "identifier")
 
+GLANCE = 2_000
+CACHED_ROWS = 1 << 15  # fit the processor's cache
 MAX_DECIMALS = 8
 MAX_MONEY_DECIMALS = 4
 FEW_VALUES = 100
@@ -28,11 +29,27 @@ _ONE_TOKEN = r"^[\w./:#*+-]*\d[\w./:#*+-]*$"
 _FILLER = re.compile(r"\b(?:from|to|source|own|my|bank|credit|debit)\b")
 
 
-def decimals_of(values: pl.Series) -> int | None:
-    """The fewest decimal places that hold every value, allowing for float32 and for the noise of float sums."""
+def without_noise(values: pl.Series) -> tuple[pl.Series, int | None]:
+    """Numbers rounded to the fewest decimal places that hold them all, and those places, if there are such."""
     if not values.dtype.is_float():
-        return 0
-    held = values.drop_nulls().to_numpy()
+        return values, 0
+    places = _decimals(known_values(values, GLANCE))
+    if places is not None and not _is_rounded(values, places):
+        places = _decimals(values.drop_nulls())
+        return values.cast(pl.Float64) if places is None else values.cast(pl.Float64).round(places), places
+    return values.cast(pl.Float64), places
+
+
+def _is_rounded(values: pl.Series, places: int) -> bool:
+    arrays = (chunk.drop_nulls().to_numpy() for chunk in values.cast(pl.Float64).get_chunks())
+    pieces = (array[start : start + CACHED_ROWS] for array in arrays for start in range(0, len(array), CACHED_ROWS))
+    with np.errstate(over="ignore"):
+        return all((piece.round(places) == piece).all() for piece in pieces)
+
+
+def _decimals(known: pl.Series) -> int | None:
+    """Allows for float32, and for the noise of float sums."""
+    held = known.to_numpy()
     exact = held.astype(np.float64)
     noise = min(1e-12 * np.abs(exact).max(initial=0), 1e-6)
 
@@ -45,21 +62,26 @@ def decimals_of(values: pl.Series) -> int | None:
     return next((places for places in range(most + 1) if fits(places, slice(64)) and fits(places, slice(None))), None)
 
 
-def infer_column(values: pl.Series, *, has_currency: bool = False) -> Column:
-    """The type of a column whose text has already been read as numbers and dates where it is such."""
-    name, known = values.name, values.drop_nulls()
+def infer_column(values: pl.Series, *, has_currency: bool = False) -> tuple[Column, pl.Series]:
+    """The type of a column whose text has already been read as numbers and dates where it is such, and its values."""
+    values, decimals = without_noise(values)
+    column = _column_of(values, decimals, has_currency)
+    return column, values if values.dtype.is_float() and column.type in ("money", "float") else conform(values, column)
+
+
+def _column_of(values: pl.Series, decimals: int | None, has_currency: bool) -> Column:
+    name, known = values.name, known_values(values)
     if values.dtype == pl.Boolean:
         return Column(name=name, type="boolean")
     if values.dtype.is_temporal():
-        by_day = values.dtype == pl.Date or (known.dt.time().to_physical() == 0).all()
+        by_day = values.dtype == pl.Date or all((v.dt.time().to_physical() == 0).all() for v in (known, values))
         return Column(name=name, type="date" if by_day else "timestamp")
     if values.dtype == pl.String:
         return Column(name=name, type=_text_type(known))
-    decimals = decimals_of(known)
     if decimals is not None and decimals <= MAX_MONEY_DECIMALS and (has_currency or _is_money(known, decimals)):
         return Column(name=name, type="money", decimals=decimals)
-    if decimals == 0 and (values.dtype.is_integer() or (known.abs() < LARGEST_EXACT).all()):
-        return Column(name=name, type=_integer_type(known.cast(pl.Int64)))
+    if decimals == 0 and (values.dtype.is_integer() or (values.abs() < LARGEST_EXACT).all()):
+        return Column(name=name, type=_integer_type(known.cast(pl.Int64), values.count()))
     return Column(name=name, type="float", decimals=decimals)
 
 
@@ -97,7 +119,7 @@ def _type_by_name(known: pl.Series) -> ColumnType | None:
     return "identifier" if named_for_owner and not known.cast(pl.String).is_in(["0", "1"]).all() else None
 
 
-def _integer_type(known: pl.Series) -> ColumnType:
+def _integer_type(known: pl.Series, count: int) -> ColumnType:
     if known.is_empty() or (known < 0).any():
         return "integer"
     if named := _type_by_name(known):
@@ -106,7 +128,7 @@ def _integer_type(known: pl.Series) -> ColumnType:
         return "integer"
     numbers = known.to_numpy()
     low, high = int(numbers.min()), int(numbers.max())
-    counts_rows = len(known) >= ENOUGH_ROWS and high - low < 1.05 * len(known) and known.n_unique() == len(known)
+    counts_rows = len(known) >= ENOUGH_ROWS and high - low < 1.05 * count and known.n_unique() == len(known)
     # A quantity spreads over several lengths, or is round; a key has one length.
     one_length = len(str(low)) == len(str(high)) >= LONG_NUMBER and (numbers % 100 != 0).any()
     return "identifier" if counts_rows or one_length else "integer"
@@ -142,9 +164,11 @@ def conform(values: pl.Series, column: Column) -> pl.Series:
     if column.type in NUMERIC and (values.dtype.is_numeric() or values.dtype == pl.Boolean):
         return _as_number(values, column)
     if column.type == "date" and values.dtype.is_temporal():
-        return values.dt.date()
+        return values if values.dtype == pl.Date else values.dt.date()
     if column.type == "timestamp" and values.dtype.is_temporal():
-        return values.cast(pl.Datetime("us")) if values.dtype == pl.Date else values.dt.cast_time_unit("us")
+        return values.cast(pl.Datetime("us", getattr(values.dtype, "time_zone", None)))
+    if column.type == "boolean" and values.dtype == pl.Boolean:
+        return values
     if column.type == "boolean" and values.dtype != pl.String and values.cast(pl.Float64).is_in([0.0, 1.0]).all():
         return values.cast(pl.Boolean)
     if column.type in (*CODED, "text"):
@@ -162,8 +186,9 @@ def _as_number(values: pl.Series, column: Column) -> pl.Series:
     if not values.dtype.is_float():
         return values.cast(pl.Int64 if column.type == "integer" else pl.Float64)
     # Only noise is rounded away: a second file may have more decimals than the first.
-    decimals = decimals_of(values) if column.type == "integer" or column.decimals is not None else None
-    numbers = values.cast(pl.Float64) if decimals is None else values.cast(pl.Float64).round(decimals)
+    if column.type != "integer" and column.decimals is None:
+        return values.cast(pl.Float64)
+    numbers, decimals = without_noise(values)
     fits = column.type == "integer" and decimals == 0 and (numbers.abs() < LARGEST_EXACT).all()
     return numbers.cast(pl.Int64) if fits else numbers
 

@@ -1,0 +1,103 @@
+"""Writing delimited text in a source's layout, with no cell that a spreadsheet would run."""
+
+import io
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import polars as pl
+
+from counterfoil.files.cells import spell
+from counterfoil.files.clock import split_clocks
+from counterfoil.files.layout import ColumnLayout, Dialect, Layout
+from counterfoil.files.numbers import spells_only_numbers
+from counterfoil.files.text import write_text
+
+ROWS_AT_A_TIME = 250_000
+
+# A spreadsheet runs a cell that starts like this, unless it is only signs or a number. Apostrophes are counted in,
+# so that the one put in front can always be taken off again.
+_FORMULA = r"^['\s]*[=+@\-\uff1d\uff0b\uff20\uff0d]"
+_HARMLESS = r"^['\s]*(?:[=+@/-]+|[-+][\d., ]+)$"
+
+
+def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
+    """Text in the layout's encoding, dialect and spellings."""
+    dialect = (layout.dialect or Dialect()).model_copy()
+    if ".tsv" in path.name.lower():
+        dialect.separator = "\t"
+    write_text(_lines(frames, layout, dialect), path, dialect)
+
+
+def unguarded(text: pl.Series) -> pl.Series:
+    """Text without the apostrophes that kept it from being a formula."""
+    if text.dtype != pl.String or not text.str.starts_with("'").any():
+        return text
+    return text.str.strip_prefix("'").zip_with(_is_formula(text), text)
+
+
+def _is_formula(text: pl.Series) -> pl.Series:
+    return (text.str.contains(_FORMULA) & ~text.str.contains(_HARMLESS)).fill_null(False)
+
+
+def _guarded(text: pl.Series) -> pl.Series:
+    if not text.str.contains(_FORMULA).any():
+        return text
+    return ("'" + text).zip_with(_is_formula(text), text).alias(text.name)
+
+
+def _lines(frames: Iterable[pl.DataFrame], layout: Layout, dialect: Dialect) -> Iterator[bytes]:
+    for batch, joined in enumerate(frames):
+        frame = split_clocks(joined, layout)
+        columns = [layout.columns.get(name) or ColumnLayout(label=name) for name in frame.columns]
+        if batch == 0 and dialect.header:
+            yield _header(columns, dialect).encode()
+        for part in frame.iter_slices(ROWS_AT_A_TIME):
+            cells = [_written(values, column, dialect) for values, column in zip(part, columns, strict=True)]
+            lines = io.BytesIO()  # Python does the writing, so that a full disk is an OSError
+            pl.DataFrame(cells).write_csv(
+                lines,
+                include_header=False,
+                separator=dialect.separator,
+                line_terminator=dialect.separator * dialect.separator_ends_rows + dialect.line_end,
+                quote_style="never",
+            )
+            yield lines.getvalue()
+
+
+def _header(columns: list[ColumnLayout], dialect: Dialect) -> str:
+    labels = _guarded(pl.Series([str(column.label) for column in columns], dtype=pl.String))
+    line = dialect.separator.join(_quoted(labels, dialect, always=dialect.quoted_header))
+    return line + dialect.separator * dialect.separator_ends_header + dialect.line_end
+
+
+def _written(values: pl.Series, column: ColumnLayout, dialect: Dialect) -> pl.Series:
+    is_number = values.dtype.is_numeric() and (column.number is None or spells_only_numbers(column.number))
+    if column.dtype and column.dtype.name in ("Time", "Float32") and not column.number and values.dtype.is_numeric():
+        values = values.cast(column.dtype.build())
+    values = spell(values, column)
+    if isinstance(values.dtype, pl.Datetime):
+        values = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if values.dtype.time_zone else ""))
+    elif values.dtype == pl.Duration:
+        values = values.dt.to_string("iso")
+    elif values.dtype == pl.Time:
+        values = values.dt.to_string("%H:%M:%S%.f")
+    is_text = values.dtype in (pl.String, pl.Categorical, pl.Enum)
+    if not (is_text or column.quoted or column.quoted_blanks or column.blank or dialect.separator in ".-:"):
+        return values
+    text = values.cast(pl.String)
+    if is_number and dialect.no_break_spaces:
+        text = text.str.replace_all(" ", "\xa0", literal=True)
+    text = text if is_number else _guarded(text)
+    if column.blank:
+        text = text.fill_null(_guarded(pl.Series([column.blank]))[0])
+    text = _quoted(text, dialect, always=column.quoted)
+    return text.fill_null('""') if column.quoted_blanks else text
+
+
+def _quoted(text: pl.Series, dialect: Dialect, *, always: bool) -> pl.Series:
+    # Other separators are quoted too: a spreadsheet that split at one could find a formula behind it.
+    needed = text.str.contains(rf'["\r\n\x{ord(dialect.separator):02x}]|[,;\t]\s*[=+@-]')
+    if not always and not needed.any():
+        return text
+    quoted = ('"' + text.str.replace_all('"', '""', literal=True) + '"').alias(text.name)
+    return quoted if always else quoted.zip_with(needed.fill_null(False), text)
