@@ -15,6 +15,7 @@ from .api.rebalancing import Rebalancer as Rebalancer
 from .api.rebalancing import rebalance as rebalance
 from .api.reports import Report as Report
 from .api.reports import evaluate as evaluate
+from .api.reviews import Review as Review
 from .api.simulate import simulate as simulate
 from .api.twins import fit as fit
 from .errors import CounterfoilError as CounterfoilError

@@ -12,10 +12,14 @@ from counterfoil.files.atomic import check_output
 from counterfoil.files.place import Place
 from counterfoil.files.source import Layout, restore
 from counterfoil.files.write import Named, Rows, check_data_outputs, write, write_together
+from counterfoil.generators.base import Fitted
 from counterfoil.generators.ledger_twin import LedgerTwin
+from counterfoil.generators.private.ledger import PrivateLedger
+from counterfoil.generators.private.table import PrivateTable
 from counterfoil.generators.request import Request, Wishes
 from counterfoil.generators.table_twin import TableTwin
 from counterfoil.prepare.preparation import ColumnTreatment
+from counterfoil.privacy.guarantee import Guarantee
 from counterfoil.review.lessons import Lessons
 from counterfoil.schema.model import Schema
 from counterfoil.store import archive
@@ -25,15 +29,15 @@ KIND = "twin"
 
 
 class Content(Record):
-    twin: Annotated[TableTwin | LedgerTwin, Field(discriminator="shape")]
+    twin: Annotated[TableTwin | LedgerTwin | PrivateTable | PrivateLedger, Field(discriminator="shape")]
     layout: Layout
     accounts_layout: Layout | None = None
     lessons: Lessons | None = None
 
     @property
-    def drawing(self) -> TableTwin | LedgerTwin:
+    def drawing(self) -> Fitted:
         """The twin to draw from: it avoids what a review rejected."""
-        if not self.lessons:
+        if not self.lessons or not isinstance(self.twin, TableTwin | LedgerTwin):
             return self.twin
         from counterfoil.review.critic import with_critic
 
@@ -70,6 +74,11 @@ class Model:
         return self.content.twin.treatment
 
     @property
+    def guarantee(self) -> Guarantee | None:
+        """Epsilon, delta and the unit, for a model that was fitted with `epsilon`."""
+        return getattr(self.content.twin, "guarantee", None)
+
+    @property
     def lessons(self) -> Lessons | None:
         """What `fit(review=...)` learned: acceptance by round, the flaws avoided, and scores before and after."""
         return self.content.lessons
@@ -104,7 +113,8 @@ class Model:
 
     def __repr__(self) -> str:
         twin = self.content.twin
-        return f"Model(method={twin.method!r}, learned from {twin.rows:,} rows of {len(twin.source.columns)} columns)"
+        learned = f"learned from {twin.rows:,} rows of {len(twin.source.columns)} columns"
+        return f"Model(method={twin.method!r}, {learned}{f', {self.guarantee}' if self.guarantee else ''})"
 
     def _gathering_accounts(self, request: Request, tables: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
         twin = self.content.drawing

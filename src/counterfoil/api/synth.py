@@ -46,6 +46,11 @@ def synth(
             raise CounterfoilError("The report and the twin need a file each.")
     if accounts_out and not accounts_table:
         raise CounterfoilError("--accounts-out needs --accounts-table.")
+    if "epsilon" in settings:
+        from counterfoil.api.private_twins import synth_private
+
+        given = settings | {"accounts_table": accounts_table}
+        return synth_private(data, output, report, HELD_OUT_SHARE, wishes, options, **given)
     request = Request(**wishes)
     source, accounts = load_sources(data, accounts_table, options)
     request.check_for(source.schema)

@@ -10,6 +10,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import check_output
 from counterfoil.files.options import reading_options
 from counterfoil.files.source import Options, Source, load
+from counterfoil.generators.private.base import METHOD as PRIVATE_METHOD
 from counterfoil.generators.settings import Diary
 from counterfoil.generators.twin import learn
 from counterfoil.prepare.preparation import ColumnTreatment
@@ -31,6 +32,7 @@ def fit(
     delta: float | None = None,
     privacy_ledger: str | Path | None = None,
     review: str | Path | None = None,
+    holdout: Any = None,
     epochs: int | None = None,
     device: str | None = None,
     checkpoint: str | Path | None = None,
@@ -58,6 +60,8 @@ def fit(
         The file that `epsilon` is charged to.
     review : path
         A review of an earlier model, to learn from.
+    holdout : path, pandas or Polars frame
+        With `review`: real data that the reviewed model never saw, for the scores before and after.
     epochs : int
         For the neural methods, like the five after it. By default, training stops when it no longer gains.
     device : str
@@ -73,30 +77,17 @@ def fit(
     **options
         Roles and reading options, as for `read`.
     """
-    source, accounts = load_sources(data, accounts_table, options)
-    return fit_sources(
-        source,
-        accounts,
-        options,
-        method=method,
-        max_time=max_time,
-        seed=seed,
-        epsilon=epsilon,
-        delta=delta,
-        privacy_ledger=privacy_ledger,
-        review=review,
-        epochs=epochs,
-        device=device,
-        checkpoint=checkpoint,
-        pretrained=pretrained,
-        training_report=training_report,
-        plot_epochs=plot_epochs,
-    )
+    given = {name: value for name, value in locals().items() if name not in ("data", "accounts_table", "options")}
+    if epsilon is not None:  # the ordinary way of loading lets single rows decide types and roles
+        from counterfoil.api.private_twins import fit_private
+
+        return fit_private(data, options, accounts_table=accounts_table, **given)
+    return fit_sources(*load_sources(data, accounts_table, options), options, **given)
 
 
 def files_named(options: Options, settings: dict[str, Any]) -> list[Any]:
     """The files that a fit reads or writes besides the data, which its output must not replace."""
-    return [options.get("schema"), *(settings.get(name) for name in PATH_SETTINGS)]
+    return [options.get("schema"), *(settings.get(name) for name in (*PATH_SETTINGS, "holdout"))]
 
 
 def load_sources(data: Any, accounts_table: Any, options: Options) -> tuple[Source, Source | None]:
@@ -114,20 +105,14 @@ def fit_sources(source: Source, accounts: Source | None, options: Options, **giv
     settings = {name: value for name, value in given.items() if value is not None}
     for name in settings.keys() & PATH_SETTINGS:
         settings[name] = Path(settings[name]).expanduser()
-    if {"epsilon", "review"} <= settings.keys():
-        raise CounterfoilError(
-            "--review cannot go with --epsilon: marks come from people who may know the real data, and no noise covers them."
-        )
-    if "epsilon" in settings:
-        from counterfoil.api.private_twins import fit_private
-
-        model = fit_private(source, accounts, options, **settings)
-    elif settings.keys() & {"delta", "privacy_ledger"}:
-        raise CounterfoilError("--delta and --privacy-ledger go with --epsilon.")
-    elif "review" in settings:
+    if settings.keys() & {"delta", "privacy_ledger"} or str(settings.get("method")).lower() == PRIVATE_METHOD:
+        raise CounterfoilError(f"--delta, --privacy-ledger and the {PRIVATE_METHOD} method go with --epsilon.")
+    if "review" in settings:
         from counterfoil.api.reviews import fit_reviewed
 
-        model = fit_reviewed(source, accounts, **settings)
+        model = fit_reviewed(source, accounts, options, **settings)
+    elif "holdout" in settings:
+        raise CounterfoilError("--holdout goes with --review. To score a twin, see evaluate.")
     else:
         model = fit_plain(source, accounts, **settings)
     _tell(model.treatment, model.schema)

@@ -25,6 +25,7 @@ SETTINGS = {
     "method": option("--method", str, "NAME", "The generator. If left out: chain, or ledger for a ledger."),
     "max_time": option("--max-time", float, "SECONDS", "A limit on the time spent learning."),
     "review": option("--review", Path, "FILE", "Learn from the marks that `review` saved."),
+    "holdout": Annotated[Place | None, place_option("With --review: real data that the reviewed model never saw.")],
     "epsilon": option("--epsilon", float, "E", "Learn with a formal guarantee; smaller is more private.", PRIVACY),
     "delta": option("--delta", float, "D", "The chance that the guarantee may fail.", PRIVACY),
     "privacy_ledger": option("--privacy-ledger", Path, "FILE", "The budget that epsilon is charged to.", PRIVACY),
@@ -84,7 +85,10 @@ def sample(
 
     check_data_outputs([output, accounts_out], [model])
     asked = _parsed(wishes, seed)
-    load_twin(model).write(output, accounts_out=accounts_out, **asked)
+    fitted = load_twin(model)
+    fitted.write(output, accounts_out=accounts_out, **asked)
+    if fitted.guarantee:
+        console.print(f"Differential privacy: {fitted.guarantee}.")
     _say_written(output, accounts_out)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,9 @@ from counterfoil.fraud.smote import smote
 from counterfoil.history.features import FRAUD
 from counterfoil.history.marks import labels
 from counterfoil.schema.model import Column, Roles, Schema
+
+if TYPE_CHECKING:
+    from counterfoil.generators.base import Twin
 
 DEFAULT_METHOD = "smote"
 CLASS = "class (to rebalance)"
@@ -30,6 +34,7 @@ class Job:
     classes: Array
     ratio: float
     rng: np.random.Generator
+    time: Array | None = None  # of each row, for the generators that learn from rows in time order
 
     @property
     def counts(self) -> Array:
@@ -116,21 +121,37 @@ def rebalance(job: Job, method: str) -> Outcome:
         return REBALANCERS[method](job)
     if not job.lacking:
         return _none(job)
-    from counterfoil.generators.twin import learn
+    from counterfoil.generators.methods import METHODS
 
+    if METHODS[method].minority:
+        twins = {code: _twin_of(job, np.flatnonzero(job.classes == code), method, False) for code in job.lacking}
+        made = {code: twins[code].sample(num_rows=count, seed=_seed(job.rng)) for code, count in job.lacking.items()}
+        return Outcome(_none(job).kept, made)
     most = max(MAJORITY_FOR_GENERATORS, *job.counts[list(job.lacking)])
     rows = np.sort(np.concatenate([job.some_of(code, most) for code in range(len(job.counts))]))
-    frame = (
-        job.rows[rows].fill_nan(None).with_columns(pl.col(pl.Float32).cast(pl.Float64), **{CLASS: job.classes[rows]})
-    )
-    roles = Roles(label=CLASS, positive=str(job.counts.argmin()) if len(job.counts) == 2 else None, keep=[CLASS])
-    schema = Schema(shape="table", columns=[*job.columns, Column(name=CLASS, type="category")], roles=roles)
-    twin = learn(frame, schema, method=method, seed=_seed(job.rng), keep_categories=True)
+    twin = _twin_of(job, rows, method, True)
     made = {
         code: twin.sample(num_rows=count, where={CLASS: code}, seed=_seed(job.rng)).drop(CLASS)
         for code, count in job.lacking.items()
     }
     return Outcome(_none(job).kept, made)
+
+
+def _twin_of(job: Job, rows: Array, method: str, labelled: bool) -> "Twin":
+    from counterfoil.generators.twin import FEWEST_ROWS, learn
+
+    if len(rows) < FEWEST_ROWS:
+        raise CounterfoilError(
+            f"The {method} generator needs {FEWEST_ROWS} rows to learn from, and has {len(rows)}. Try smote."
+        )
+    rows = rows if job.time is None else rows[np.argsort(job.time[rows], kind="stable")]
+    frame = job.rows[rows].fill_nan(None).with_columns(pl.col(pl.Float32).cast(pl.Float64))
+    schema = Schema(shape="table", columns=job.columns)
+    if labelled:
+        frame = frame.with_columns(**{CLASS: job.classes[rows]})
+        roles = Roles(label=CLASS, positive=str(job.counts.argmin()) if len(job.counts) == 2 else None, keep=[CLASS])
+        schema = Schema(shape="table", columns=[*job.columns, Column(name=CLASS, type="category")], roles=roles)
+    return learn(frame, schema, method=method, seed=_seed(job.rng), keep_categories=True)
 
 
 def rebalance_from_ledger(

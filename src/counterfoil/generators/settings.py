@@ -10,6 +10,7 @@ import numpy as np
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
+from counterfoil.prepare.table import Field
 
 MOST_EPOCHS = 1_000_000
 
@@ -24,6 +25,7 @@ class Diary:
     measure: str = ""
     scores: list[float] = field(default_factory=list)
     real: Columns = field(default_factory=dict)
+    fields: dict[str, Field] = field(default_factory=dict)
     drawn: dict[int, Columns] = field(default_factory=dict)  # by epoch, from 1
 
     def note(self, scores: list[float], draw: Callable[[], Columns] | None) -> None:

@@ -139,13 +139,8 @@ class LedgerModel(Record):
         if self.details:
             given = {name: values for name, (values, _) in self._context(history, time, drawn, days).items()}
             rows = self.details.draw_given(given | rows, _links(history), rng) | rows
-        return Drawn(
-            rows,
-            drawn.columns,
-            history.account,
-            history.amount.astype(np.int64),
-            drawn.opening_for(history.account, history.amount, rng),
-        )
+        opening = drawn.opening_for(history.account, history.amount, rng)
+        return Drawn(rows, drawn.columns, history.account, history.amount.astype(np.int64), opening)
 
     def _in_time_order(self, history: History, time: Array, accounts: Accounts) -> tuple[History, Array]:
         """Series draw their own times. Where the new order would take a balance past its limit, rows swap times."""

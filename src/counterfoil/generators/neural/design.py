@@ -1,0 +1,24 @@
+"""What sets one neural method for tables apart from another."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from counterfoil.generators.neural.encoders import Encoding
+
+
+@dataclass(frozen=True, kw_only=True)
+class Design:
+    encoding: Encoding = "scores"
+    loss: Literal["minimax", "wasserstein", "elbo"]
+    body: Literal["dense", "residual", "lstm", "tiles"] = "dense"
+    together: int = 1  # rows that the critic judges as one: a pack, a window or a tile
+    penalty: Literal["statistics", "mahalanobis"] | None = None  # on the generator
+    cues: bool = False  # a conditional vector asks the generator for one category of one column
+    encoder: bool = False  # the generator is also a variational autoencoder's decoder
+    critic_steps: int = 1
+    rate: float = 1e-3
+
+    @property
+    def run(self) -> int:
+        """How many consecutive rows depend on each other."""
+        return self.together if self.body == "lstm" else 1

@@ -1,0 +1,148 @@
+"""A neural method for tables: encode, train in the method's design, calibrate, and draw."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+import torch
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.generators.neural.batches import Batches
+from counterfoil.generators.neural.calibration import Calibration
+from counterfoil.generators.neural.coding import Coded, Coding
+from counterfoil.generators.neural.design import Design
+from counterfoil.generators.neural.discrepancy import Discrepancy
+from counterfoil.generators.neural.drawing import draw_cues, outputs_of
+from counterfoil.generators.neural.networks import Generator
+from counterfoil.generators.neural.trainers import Adversarial, Variational
+from counterfoil.generators.neural.training import Lesson, seeded_device, train
+from counterfoil.generators.neural.weights import tensors_of, weights_of, with_weights
+from counterfoil.generators.settings import Columns, FitSettings
+from counterfoil.prepare.table import Conditions, Table
+from counterfoil.progress import track
+from counterfoil.store.record import Record, Stored
+
+EPOCHS, PATIENCE = 100, 25
+HELD_OUT, SCORED_ROWS = 0.1, 1_500
+FEWEST_HELD_FOR_MMD = 200  # fewer are too noisy to choose an epoch by, and the training rows are used
+WARM_UP_STEPS = 100
+PLOTTED_ROWS = 400
+# Training has failed if the rows lie this much further from the real ones than rows with shuffled columns do.
+FAILURE = 0.02
+
+
+class Neural(Record):
+    design: ClassVar[Design]
+
+    coding: Coding
+    shares: Stored  # of each one-hot entry in each class
+    weights: dict[str, Stored] = {}
+    calibration: Calibration | None = None
+    scores: list[float] = []  # by epoch
+
+    @classmethod
+    def fit(cls, table: Table, rng: np.random.Generator, settings: FitSettings) -> Self:
+        start: Self | None = settings.start
+        with track("Encoding the columns"):
+            coding = start.coding if start else Coding.of(table, cls.design.encoding, rng)
+            real = coding.encode(table, rng)
+        model, (learned, scored) = cls(coding=coding, shares=coding.shares(real)), cls._split(real, table.units, rng)
+        discrepancy = Discrepancy(coding.vectors(scored))
+        if settings.diary:
+            some = table.take(rng.permutation(len(table))[:PLOTTED_ROWS])
+            settings.diary.real, settings.diary.fields = some.columns, table.fields
+        with seeded_device(settings, rng) as device:
+            lesson = model._lesson(Batches(learned, coding, cls.design, device), scored, discrepancy, start)
+            model.scores = train(lesson, settings)
+        model.weights = weights_of(lesson.network)
+        model.calibration = Calibration.fit(lambda classes: model._outputs(model.generator, classes, rng), coding, real)
+        model._refuse_failure(scored, discrepancy, rng)
+        return model
+
+    @cached_property
+    def generator(self) -> Generator:
+        return with_weights(lambda: Generator(self.design, self.coding), self.weights)
+
+    def draw(self, count: int, conditions: Conditions, rng: np.random.Generator) -> Columns:
+        return self._draw(self.generator, count, conditions, rng)
+
+    def _draw(self, generator: Generator, count: int, conditions: Conditions, rng: np.random.Generator) -> Columns:
+        marginals = self.coding.margins.columns
+        wanted = {
+            name: marginals[name].bins.index(values) for name, values in conditions.allowed.items() if name in marginals
+        }
+
+        def given(classes: Array) -> Columns:
+            return self.coding.decode(self._coded(generator, classes, rng, wanted), rng)
+
+        return self.coding.margins.draw(given, count, conditions, rng)
+
+    def _coded(
+        self, generator: Generator, classes: Array, rng: np.random.Generator, wanted: Columns | None = None
+    ) -> Coded:
+        outputs = self._outputs(generator, classes, rng, wanted)
+        return self.coding.choose(
+            classes, self.calibration.apply(classes, outputs) if self.calibration else outputs, rng
+        )
+
+    def _outputs(
+        self, generator: Generator, classes: Array, rng: np.random.Generator, wanted: Columns | None = None
+    ) -> Array:
+        cues = draw_cues(self.coding, self.shares, classes, wanted or {}, rng) if self.design.cues else None
+        return outputs_of(generator, self.design, self.coding, classes, cues, rng)
+
+    @classmethod
+    def _split(cls, real: Coded, units: Array, rng: np.random.Generator) -> tuple[Coded, Coded]:
+        """The rows to learn, in their order, and those to score each epoch on."""
+        share = min(HELD_OUT, SCORED_ROWS / len(real))
+        groups = np.unique(units, return_inverse=True)[1]
+        if groups.max() + 1 == len(real):  # a window needs its neighbours, so whole stretches are held out
+            groups = np.arange(len(real)) // cls.design.run
+        held = (rng.permutation(groups.max() + 1) < share * (groups.max() + 1))[groups]
+        if held.sum() < (2 if cls.design.loss == "elbo" else FEWEST_HELD_FOR_MMD) or held.mean() > 0.5:
+            return real, real.take(rng.permutation(len(real))[:SCORED_ROWS])
+        return real.take(np.flatnonzero(~held)), real.take(rng.permutation(np.flatnonzero(held))[:SCORED_ROWS])
+
+    def _lesson(self, batches: Batches, scored: Coded, discrepancy: Discrepancy, start: Self | None) -> Lesson:
+        generator = Generator(self.design, self.coding)
+        if start:
+            generator.load_state_dict(tensors_of(start.weights))
+        else:  # every category begins at its rate
+            with torch.no_grad():
+                generator.last.bias[: self.coding.entries] = torch.from_numpy(np.log(self.shares.mean(axis=0) + 1e-6))
+        trainer = (Variational if self.design.loss == "elbo" else Adversarial)(generator, batches)
+        if start and isinstance(trainer, Adversarial):
+            trainer.warm_up(WARM_UP_STEPS)
+        held = Batches(scored, self.coding, self.design, batches.device).at(torch.arange(len(scored))[:, None])
+
+        def score() -> float:
+            if isinstance(trainer, Variational):
+                return float(trainer.negative_elbo(trainer.kept, held))
+            # The same noise each time, so that epochs differ only by their weights.
+            made = self._coded(trainer.kept, np.resize(scored.classes, SCORED_ROWS), np.random.default_rng(0))
+            return discrepancy(self.coding.vectors(made))
+
+        return Lesson(
+            network=trainer.kept,
+            others=trainer.parts,
+            step=trainer.step,
+            score=score,
+            measure="held-out loss" if isinstance(trainer, Variational) else "squared MMD",
+            steps=batches.steps,
+            epochs=EPOCHS,
+            patience=PATIENCE,
+            draw=lambda: self._draw(trainer.kept, PLOTTED_ROWS, Conditions(), np.random.default_rng(0)),
+        )
+
+    def _refuse_failure(self, scored: Coded, discrepancy: Discrepancy, rng: np.random.Generator) -> None:
+        """Finite losses are not enough: a generator can collapse on a few rows."""
+        rows = scored.take(rng.integers(len(scored), size=SCORED_ROWS))
+        shuffled = replace(rows, choices=rng.permuted(rows.choices, axis=0), numbers=rng.permuted(rows.numbers, axis=0))
+        made = self._coded(self.generator, rows.classes, rng)
+        if not discrepancy(self.coding.vectors(made)) <= discrepancy(self.coding.vectors(shuffled)) + FAILURE:
+            raise CounterfoilError(
+                "Training diverged: the rows are further from the data than independent columns would be. "
+                "Try more --epochs or --max-time, another --seed, or another --method."
+            )
