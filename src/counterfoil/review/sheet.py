@@ -1,0 +1,85 @@
+"""Samples out to a spreadsheet, and their marks back. Only the marks are read, so a changed value changes nothing."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+import polars as pl
+
+from counterfoil.errors import CounterfoilError
+from counterfoil.files.formats import format_of
+from counterfoil.files.layout import Dialect, Layout, unique_names
+from counterfoil.files.write import write
+from counterfoil.review.file import ReviewFile
+from counterfoil.review.samples import Mark, Pointer
+from counterfoil.schema.given import match_name
+
+KEY, VERDICT, FIELD = "review sample", "authentic?", "wrong field"
+FIELD_SEPARATOR = "|"
+_VERDICTS = dict.fromkeys(("yes", "y", "true", "1", "ok", "authentic", "accept", "accepted"), True)
+_VERDICTS |= dict.fromkeys(("no", "n", "false", "0", "not authentic", "reject", "rejected"), False)
+# It starts with letters, so that no spreadsheet takes it for a number or a date.
+_KEY = re.compile(r"cf(?P<review>[0-9a-f]+)-(?P<sample>\d{1,9})(?:-row(?P<row>\d{1,9}))?")
+
+
+def write_sheet(file: ReviewFile, number: int, statements: bool, path: Path) -> None:
+    """A statement has a line of its own for its mark, and then a line for each row."""
+    ids, columns, marks, review = file.sample_ids(number), file.columns(number), file.marks(), file.id
+    cells, lines = file.cells(ids[0], ids[-1]), []
+    for sample in ids:
+        key, mark, rows = f"cf{review}-{sample:05}", marks.get(sample), cells[sample]
+        lines.append([key, *_marked(mark, None), *([""] * len(columns) if statements else rows[0])])
+        for place, row in enumerate(rows if statements else [], 1):
+            lines.append([f"{key}-row{place:05}", *_marked(mark, place), *row])
+    names = unique_names([KEY, VERDICT, FIELD, *columns])
+    frame = pl.DataFrame(lines, dict.fromkeys(names, pl.String), orient="row").select(pl.all().replace("", None))
+    write(frame, path, Layout(dialect=Dialect(byte_order_mark=True, line_end="\r\n")))
+
+
+def _marked(mark: Mark | None, row: int | None) -> tuple[str, str]:
+    here = [pointer for pointer in mark.wrong if pointer.row == row] if mark else []
+    verdict = "" if not mark or (row and not here) else "yes" if mark.authentic else "no"
+    return verdict, f" {FIELD_SEPARATOR} ".join(pointer.field for pointer in here if pointer.field)
+
+
+def read_sheet(file: ReviewFile, path: Path) -> int:
+    """Save the marks that are new or changed, or none if there is a mistake, and give their number."""
+    verdicts, wrong = defaultdict[int, set[bool]](set), defaultdict[int, list[Pointer]](list)
+    review, columns = file.id, file.columns(1)
+    for key, verdict, fields in _lines(path):
+        if not (found := _KEY.fullmatch(key.lower())):
+            raise CounterfoilError(f"{path} has a mark on a line whose {KEY!r} is missing or has been changed.")
+        if found["review"] != review:
+            raise CounterfoilError(f"{path} was written from another review than {file.path}.")
+        if (authentic := _VERDICTS.get(verdict.lower() or "no")) is None:
+            raise CounterfoilError(f"{path}: the mark of {key} must be yes, no or empty.")
+        sample, row = int(found["sample"]), int(found["row"]) if found["row"] else None
+        if authentic and fields:
+            raise CounterfoilError(f"{path}: {key} is marked authentic, but names a wrong field.")
+        if not (authentic and row):  # one sound row does not settle a statement
+            verdicts[sample].add(authentic)
+        if not authentic:
+            names = [fields] if match_name(fields, columns) else re.split(f"[{FIELD_SEPARATOR},;]", fields)
+            wrong[sample] += [Pointer(match_name(name.strip(), columns) or name.strip() or None, row) for name in names]
+    if both := [sample for sample, found in verdicts.items() if len(found) > 1]:
+        raise CounterfoilError(f"{path}: sample {both[0]} is marked both yes and no.")
+    marks = {sample: Mark(found.pop(), tuple(filter(any, wrong[sample]))) for sample, found in verdicts.items()}
+    said = {sample: (mark.authentic, {*mark.wrong}) for sample, mark in file.marks().items()}
+    changed = {sample: mark for sample, mark in marks.items() if said.get(sample) != (mark.authentic, {*mark.wrong})}
+    try:
+        file.set_marks(changed)
+    except CounterfoilError as error:
+        raise CounterfoilError(f"No mark of {path} was saved. {error}") from error
+    return len(changed)
+
+
+def _lines(path: Path) -> list[tuple[str, str, str]]:
+    """The key, the verdict and the wrong fields of each line that has a mark."""
+    if not path.is_file():
+        raise CounterfoilError(f"There is no file {path}.")
+    frame = format_of(path).read(path, {"header": True})[0]
+    names = [match_name(name, frame.columns) for name in (KEY, VERDICT, FIELD)]
+    if None in names:
+        raise CounterfoilError(f"{path} needs the columns {KEY!r}, {VERDICT!r} and {FIELD!r}, as --export writes them.")
+    texts = (frame[str(name)].cast(pl.String).fill_null("").str.strip_chars() for name in names)
+    return [(key, verdict, fields) for key, verdict, fields in zip(*texts, strict=True) if verdict or fields]
