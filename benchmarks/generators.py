@@ -17,6 +17,11 @@ import pandas as pd
 
 OURS = "counterfoil"
 PROBE_EPOCHS = 2
+CAP_USED = 0.85  # a fit keeps a little of its time for what follows training
+TABLE_METHODS = (
+    "copula gan vae lstm-gan lstm-wgan constrained-gan wgan vae-wgan ctgan tvae copula-gan".split()  # noqa: SIM905
+)
+LEDGER_METHODS = ["statistical", "tabgpt", "gpt2"]
 
 
 @dataclass(frozen=True)
@@ -48,12 +53,20 @@ class Generator:
 
 
 class Counterfoil(Generator):
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, method: str | None = None) -> None:
         super().__init__(job)
-        self._fit = importlib.import_module("counterfoil").fit
+        cap = {"max_time": job.max_minutes * 60} if job.max_minutes else {}
+        self._fit = partial(importlib.import_module("counterfoil").fit, method=method, **cap)
+        if method:  # as for the peers, imports are not timed
+            importlib.import_module("counterfoil.generators.methods").METHODS[method].load()
 
     def fit(self) -> None:
+        start = time.monotonic()
         self.model = self._fit(self.job.train, seed=self.job.seed, **self.job.roles)
+        self._minutes = (time.monotonic() - start) / 60
+
+    def capped(self) -> bool:
+        return self._minutes > CAP_USED * (self.job.max_minutes or float("inf"))
 
     def sample(self, count: int) -> pd.DataFrame:
         return self.model.sample(**{"num_accounts" if self.account else "num_rows": count}, seed=self.job.seed)
@@ -138,4 +151,10 @@ GENERATORS = {
     "tvae": Entry("TVAE", "sdv", ("table",), partial(Sdv, "single_table", "TVAESynthesizer")),
     "copula": Entry("Gaussian copula", "sdv", ("table",), partial(Sdv, "single_table", "GaussianCopulaSynthesizer")),
     "par": Entry("PAR", "sdv", ("ledger",), partial(Sdv, "sequential", "PARSynthesizer")),
+}
+USUAL = list(GENERATORS)
+GENERATORS |= {
+    f"cf-{method}": Entry(f"Counterfoil `{method}`", OURS, (shape,), partial(Counterfoil, method=method))
+    for shape, methods in (("table", TABLE_METHODS), ("ledger", LEDGER_METHODS))
+    for method in methods
 }

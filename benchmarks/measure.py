@@ -37,7 +37,11 @@ def measure(
     """Fit, write a twin of the training file's size, and then time a sample of about `rows` rows."""
     entry, train = GENERATORS[name], pd.read_parquet(folder / "train.parquet")
     # PAR misreads dates in any unit but nanoseconds.
-    given = train.astype(dict.fromkeys(train.select_dtypes("datetime"), "datetime64[ns]")) if name != OURS else train
+    given = (
+        train.astype(dict.fromkeys(train.select_dtypes("datetime"), "datetime64[ns]"))
+        if entry.package != OURS
+        else train
+    )
     generator, import_seconds = timed(lambda: entry.build(Job(given, roles, max_minutes, seed)))
     generator.plan()
     cpu_before = time.process_time()
@@ -46,7 +50,7 @@ def measure(
 
     count = train[roles["account"]].nunique() if "account" in roles else len(train)
     twin, twin_seconds = timed(lambda: generator.sample(count))
-    (twin if name == OURS else like(train, twin, roles)).to_parquet(folder / f"{name}.parquet", index=False)
+    (twin if entry.package == OURS else like(train, twin, roles)).to_parquet(folder / f"{name}.parquet", index=False)
     result = {
         "version": version(entry.package),
         "capped": generator.capped(),
@@ -58,11 +62,13 @@ def measure(
     if rows:
         affordable = len(twin) / twin_seconds * max_minutes * 60 if max_minutes else rows
         wanted = max(round(count * min(rows, affordable) / len(twin)), 1)
+        cpu_before = time.process_time()
         sample, seconds = timed(lambda: generator.sample(wanted))
         result |= {
             "sample_capped": affordable < rows,
             "sampled_rows": len(sample),
             "rows_per_second": len(sample) / seconds,
+            "rows_per_cpu_second": len(sample) / (time.process_time() - cpu_before),
         }
     return result | {"peak_megabytes": peak_megabytes()}
 

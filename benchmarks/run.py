@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 import polars as pl
 import typer
 from cases import CASES, PARTS, halves
-from generators import GENERATORS, OURS
+from generators import GENERATORS, OURS, USUAL
 from quality import score
 from table import markdown
 
@@ -63,8 +63,10 @@ def in_own_process(python: Path, request: dict[str, Any], scratch: str, timeout:
 
 def time_generator(request: dict[str, Any], peers_python: Path, timeout: float | None) -> Result:
     with tempfile.TemporaryDirectory() as scratch:
-        if request["name"] != OURS:
+        if GENERATORS[request["name"]].package != OURS:
             return in_own_process(peers_python, request, scratch, timeout)
+        if request["name"] != OURS:
+            return in_own_process(Path(sys.executable), request, scratch, timeout)
         request = request | {"max_minutes": None}
         cold = in_own_process(Path(sys.executable), request | {"rows": 0}, scratch, timeout)
         if "failed" in cold:
@@ -103,22 +105,26 @@ def main(
     work: Annotated[Path, typer.Option(help="Where splits, twins, logs and results stay.")] = Path("build/benchmarks"),
     cases: Annotated[str | None, typer.Option(help=f"With commas; all by default: {', '.join(CASES)}.")] = None,
     generators: Annotated[
-        str | None, typer.Option(help=f"With commas; all by default: {', '.join(GENERATORS)}.")
+        str | None,
+        typer.Option(help=f"With commas: {', '.join(USUAL)} by default; cf-METHOD; or methods for all of ours."),
     ] = None,
     peers_python: Annotated[Path, typer.Option(help="The peers' interpreter.")] = Path(".venv-peers/bin/python"),
     max_minutes: Annotated[
-        float | None, typer.Option(min=0.001, help="Cap on a peer's training, and on its sampling.")
+        float | None, typer.Option(min=0.001, help="Cap on training and on sampling, for all but counterfoil.")
     ] = None,
     timeout: Annotated[float | None, typer.Option(min=0, help="Seconds after which a run is given up.")] = None,
     rows: Annotated[int, typer.Option(min=1, help="Size of the timed sample.")] = 200_000,
     cores: Annotated[int | None, typer.Option(min=1, help="Use only this many cores.")] = None,
     seed: int = 0,
+    clock: Annotated[Literal["wall", "cpu"], typer.Option(help="Which time is printed.")] = "wall",
     stage: Annotated[Literal["all", "time", "score", "print"], typer.Option(help="Do only one part.")] = "all",
 ) -> None:
     """Time and score generators, and print every result in the work folder as Markdown."""
-    picked_cases, picked = chosen(cases, CASES), chosen(generators, GENERATORS)
+    ours = [name for name, entry in GENERATORS.items() if entry.package == OURS]
+    generators = generators and generators.replace("methods", ",".join(ours))
+    picked_cases, picked = chosen(cases, CASES), chosen(generators or ",".join(USUAL), GENERATORS)
     timing = stage in ("all", "time")
-    if timing and picked != [OURS] and not peers_python.is_file():
+    if timing and not set(picked) <= set(ours) and not peers_python.is_file():
         raise CounterfoilError(
             f"{peers_python} does not exist. Run benchmarks/install_peers.sh, or give --peers-python."
         )
@@ -143,7 +149,7 @@ def main(
                 save(folder / f"{name}.json", result | {"quality": quality(folder, name, roles, seed)})
 
     results = {case: found for case in CASES if (found := saved(work / case))}
-    print(markdown(results))
+    print(markdown(results, clock))
     if any("failed" in results.get(case, {}).get(name, {}) for case in picked_cases for name in picked):
         raise typer.Exit(1)
 

@@ -11,15 +11,18 @@ COSTS = ("Fit, s", "Rows a second", "Peak memory, MB")
 CAPPED = "† Cut short by the cap. A capped fit understates both the peer's time and, perhaps, its quality."
 
 
-def markdown(results: dict[str, dict[str, Result]]) -> str:
+def markdown(results: dict[str, dict[str, Result]], clock: str = "wall") -> str:
     """One row for each case and generator. A score that does not apply to a case is left blank."""
+    if clock == "cpu":
+        results = {case: {name: _by_cpu(result) for name, result in found.items()} for case, found in results.items()}
     flat = [(case, name, result) for case, found in results.items() for name, result in found.items()]
     if not flat:
         return "No results yet."
     scores = [score for score in SHOWN if any(score in result.get("quality", {}) for *_, result in flat)]
     header = ["Case", "Generator", *(SHOWN[score] for score in scores), *COSTS]
     rows = [
-        [case, GENERATORS[name].title, *_cells(result, results[case].get(OURS), scores)] for case, name, result in flat
+        [case, GENERATORS[name].title, *_cells(result, _rival(name, results[case]), scores)]
+        for case, name, result in flat
     ]
     cores = " or ".join(sorted({str(result["cores"]) for *_, result in flat}))
     versions = sorted(
@@ -38,6 +41,16 @@ def markdown(results: dict[str, dict[str, Result]]) -> str:
     return "\n\n".join(parts)
 
 
+def _by_cpu(result: Result) -> Result:
+    names = {"fit_seconds": "fit_cpu_seconds", "rows_per_second": "rows_per_cpu_second"}
+    return result | {name: result[cpu] for name, cpu in names.items() if cpu in result}
+
+
+def _rival(name: str, found: dict[str, Result]) -> Result | None:
+    """What a peer is compared with: our method of the same name if that was run, and otherwise our default."""
+    return None if GENERATORS[name].package == OURS else found.get(f"cf-{name}", found.get(OURS))
+
+
 def _cells(result: Result, ours: Result | None, scores: list[str]) -> list[str]:
     if "failed" in result:
         return [*[""] * len(scores), f"failed: {result['failed']}", "", ""]
@@ -45,12 +58,7 @@ def _cells(result: Result, ours: Result | None, scores: list[str]) -> list[str]:
     fit = f"{result['fit_seconds']:,.1f}" + "†" * result["capped"]
     rate = f"{result['rows_per_second']:,.0f}" + f"† at {result['sampled_rows']:,} rows" * result["sample_capped"]
     memory = f"{result['peak_megabytes']:,.0f}"
-    if (
-        ours
-        and ours is not result
-        and "failed" not in ours
-        and all(ours[key] == result[key] for key in ("cores", "rows"))
-    ):
+    if ours and "failed" not in ours and all(ours[key] == result[key] for key in ("cores", "rows")):
         fit += f" ({result['fit_seconds'] / ours['fit_seconds']:,.1f}x)"
         rate += f" ({ours['rows_per_second'] / result['rows_per_second']:,.1f}x)"
         memory += f" ({result['peak_megabytes'] / ours['peak_megabytes']:,.1f}x)"

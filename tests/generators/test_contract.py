@@ -69,9 +69,13 @@ def method(request):
     return request.param
 
 
+def settings(method):
+    return {"method": method, "seed": 0} | ({"epochs": 3} if METHODS[method].is_neural else {})
+
+
 @pytest.fixture(scope="module")
 def model(clients, method):
-    return cf.fit(clients, method=method, shape="table", seed=0)
+    return cf.fit(clients, shape="table", **settings(method))
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +101,7 @@ def test_pandas_dtypes_survive_and_the_input_is_untouched(clients, method):
     data = data.astype({"tier": "category", "used": "Int32", "net": "float32"})
     data.loc[::7, "used"] = pd.NA
     before = data.copy(deep=True)
-    twin = cf.fit(data, method=method, seed=0).sample(seed=0)
+    twin = cf.fit(data, **settings(method)).sample(seed=0)
     pd.testing.assert_frame_equal(data, before)
     pd.testing.assert_series_equal(twin.dtypes.astype(str), data.dtypes.astype(str))
 
@@ -112,7 +116,7 @@ def test_a_seed_gives_the_same_model_in_another_process(clients, model, method, 
     clients.write_parquet(tmp_path / "clients.parquet")
     script = (
         "import counterfoil as cf, polars as pl;"
-        f"cf.fit(pl.read_parquet('clients.parquet'), method={method!r}, shape='table', seed=0).save('there.cfm')"
+        f"cf.fit(pl.read_parquet('clients.parquet'), shape='table', **{settings(method)!r}).save('there.cfm')"
     )
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, env=os.environ | {"PYTHONHASHSEED": "7"})
     model.save(tmp_path / "here.cfm")
@@ -204,7 +208,7 @@ def test_a_rare_class_keeps_its_rate_and_can_be_asked_for(method):
     rng = np.random.default_rng(0)
     fraud = rng.permutation(2_000) < 20
     amount, night = rng.lognormal(np.where(fraud, 6.5, 3), 0.5).round(2), rng.random(2_000) < np.where(fraud, 0.9, 0.1)
-    model = cf.fit(pl.DataFrame({"amount": amount, "night": night, "is_fraud": fraud * 1}), method=method, seed=0)
+    model = cf.fit(pl.DataFrame({"amount": amount, "night": night, "is_fraud": fraud * 1}), **settings(method))
     assert model.sample(num_rows=20_000, seed=0)["is_fraud"].mean() == pytest.approx(0.01, abs=0.003)
     frauds = model.sample(num_rows=1_000, where={"is_fraud": 1}, seed=0)
     assert frauds["is_fraud"].to_list() == [1] * 1_000
@@ -245,13 +249,13 @@ def test_the_model_file_has_no_clients_own_values(model, tmp_path):
 
 def test_keep_makes_a_column_public_and_ignore_drops_it(clients, method):
     data = clients.head(100).select("name", "job", "net")
-    twin = cf.fit(data, method=method, keep=["job"], ignore=["name"], seed=0).sample(num_rows=3_000, seed=0)
+    twin = cf.fit(data, keep=["job"], ignore=["name"], **settings(method)).sample(num_rows=3_000, seed=0)
     assert twin.columns == ["job", "net"]
     assert JOB in twin["job"]
 
 
 def test_a_lone_fraud_is_not_given_back(method):
     rows = np.random.default_rng(0).normal(size=(1_000, 4))
-    model = cf.fit(pl.DataFrame(rows).with_columns(is_fraud=pl.Series(np.arange(1_000) == 0)), method=method, seed=0)
+    model = cf.fit(pl.DataFrame(rows).with_columns(is_fraud=pl.Series(np.arange(1_000) == 0)), **settings(method))
     drawn = model.sample(num_rows=500, where={"is_fraud": True}, seed=0).drop("is_fraud").to_numpy()
     assert np.median(np.linalg.norm(drawn - rows[0], axis=1)) > 1  # about 2 for an unrelated row

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart, after a grey for the reference series.
 COLOURS = ("#7b8794", "#0072b2", "#e69f00", "#009e73", "#cc79a7", "#d55e00", "#56b4e9", "#222222")
+TRANSLUCENT = "99"
 WIDTH = 440
 LINES_HEIGHT = 300
 LONGEST_LABEL = 24
@@ -62,9 +63,24 @@ def lines(
     chart = leather.Chart()
     for (xs, ys), colour in zip(series.values(), _colours(series), strict=False):
         chart.add_line([(float(x), float(y)) for x, y in zip(xs, ys, strict=True)], stroke_color=colour)
+    return _figure(title, _with_axes(chart, x_name, y_name, percent), series, LINES_HEIGHT)
+
+
+def dots(
+    title: str, series: Mapping[str, tuple[Sequence[float], Sequence[float]]], *, x_name: str, y_name: str
+) -> Markup:
+    """A scatter plot of each named pair (x values, y values)."""
+    chart = leather.Chart()
+    for (xs, ys), colour in zip(series.values(), _colours(series), strict=False):
+        if len(xs):
+            chart.add_dots(list(zip(xs, ys, strict=True)), fill_color=colour + TRANSLUCENT, radius=2)
+    return _figure(title, _with_axes(chart, x_name, y_name, False), series, LINES_HEIGHT)
+
+
+def _with_axes(chart: leather.Chart, x_name: str | None, y_name: str | None, percent: bool) -> leather.Chart:
     chart.add_x_axis(name=x_name, tick_formatter=lambda value, *_: _tick(value, False))
     chart.add_y_axis(name=y_name, tick_formatter=lambda value, *_: _tick(value, percent))
-    return _figure(title, chart, series, LINES_HEIGHT)
+    return chart
 
 
 def _colours(series: Mapping[str, Any]) -> "cycle[str]":

@@ -78,7 +78,8 @@ def _add_up(
     """Set the part that varies most to the rest of the total, and say in which rows that was a small change."""
     name = max(free, key=lambda name: np.ptp(np.nan_to_num(columns[name])))
     marginal, rest = marginals[name], total - np.sum([columns[other] for other in names if other != name], axis=0)
-    assert isinstance(bins := marginal.bins, NumberBins)
+    bins = marginal.bins
+    assert isinstance(bins, NumberBins)
     was, columns[name] = columns[name], bins.grid.snap(rest)
     return _within(bins, rest) & ~np.isnan(was) & (_apart(marginal, bins.index(was), bins.index(rest)) <= reach)
 

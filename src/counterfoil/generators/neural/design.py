@@ -10,7 +10,7 @@ from counterfoil.generators.neural.encoders import Encoding
 class Design:
     encoding: Encoding = "scores"
     loss: Literal["minimax", "wasserstein", "elbo"]
-    body: Literal["dense", "residual", "lstm", "tiles"] = "dense"
+    body: Literal["dense", "residual", "lstm"] = "dense"
     together: int = 1  # rows that the critic judges as one: a pack, a window or a tile
     penalty: Literal["statistics", "mahalanobis"] | None = None  # on the generator
     cues: bool = False  # a conditional vector asks the generator for one category of one column

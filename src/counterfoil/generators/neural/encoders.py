@@ -52,7 +52,7 @@ class Score(Record):
 
 
 class Pixel(Record):
-    """A shade from 0 to 255, scaled to lie within ±`RANGE`. Shades go by rank, so an outlier cannot use up the range."""
+    """A shade from 0 to 255, scaled to lie within ±`RANGE`. Shades go by rank, so no outlier uses up the range."""
 
     kind: Literal["pixel"] = "pixel"
     choices: ClassVar[int] = 0

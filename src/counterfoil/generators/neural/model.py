@@ -24,7 +24,7 @@ from counterfoil.prepare.table import Conditions, Table
 from counterfoil.progress import track
 from counterfoil.store.record import Record, Stored
 
-EPOCHS, PATIENCE = 100, 25
+EPOCHS, PATIENCE = 100, 20
 HELD_OUT, SCORED_ROWS = 0.1, 1_500
 FEWEST_HELD_FOR_MMD = 200  # fewer are too noisy to choose an epoch by, and the training rows are used
 WARM_UP_STEPS = 100

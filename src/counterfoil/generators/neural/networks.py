@@ -1,5 +1,7 @@
 """The generators and critics. Tensors are (groups, rows judged together, features)."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -26,8 +28,7 @@ def context_size(design: Design, coding: Coding) -> int:
 
 
 def dense(*sizes: int) -> nn.Sequential:
-    pairs = zip(sizes, sizes[1:], strict=False)
-    return nn.Sequential(*(layer for pair in pairs for layer in (nn.Linear(*pair), nn.LeakyReLU(LEAK))))
+    return nn.Sequential(*(layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.LeakyReLU(LEAK))))
 
 
 class Widening(nn.Module):
@@ -97,24 +98,23 @@ class Generator(nn.Module):
 
 
 class Critic(nn.Module):
-    """Scores that are higher for real rows: one for each group, or in a window or a tile one for each row."""
+    """A score for each row, higher for real ones. In a pack or a tile, it also sees how much the group's rows vary."""
 
     def __init__(self, design: Design, coding: Coding) -> None:
         super().__init__()
-        inputs, hidden, self.kind = coding.width + context_size(design, coding), hidden_size(coding), design.body
-        self.body: nn.Module
-        if design.body == "lstm":
-            self.body = Recurrent(inputs, hidden)
-        else:
-            self.body = dense(inputs * (1 if design.body == "tiles" else design.together), hidden, hidden)
-        self.last = nn.Linear(hidden * (2 if design.body == "tiles" else 1), 1)
+        inputs, hidden = coding.width + context_size(design, coding), hidden_size(coding)
+        self.packed = design.together > design.run
+        self.body = Recurrent(inputs, hidden) if design.body == "lstm" else dense(inputs, hidden, hidden)
+        self.last = nn.Linear(hidden * (1 + self.packed), 1)
 
     def features(self, rows: Tensor, context: Tensor) -> Tensor:
-        rows = torch.cat([rows, context], -1)
-        if self.kind == "tiles":  # kernels as wide as the picture and one pixel high, and how they vary down it
-            features = self.body(rows)
-            return torch.cat([features, (features.var(1, keepdim=True) + 1e-6).sqrt().expand_as(features)], -1)
-        return self.body(rows if self.kind == "lstm" else rows.flatten(1)[:, None])
+        return self.body(torch.cat([rows, context], -1))
 
     def forward(self, rows: Tensor, context: Tensor) -> Tensor:
-        return self.last(self.features(rows, context))[..., 0]
+        features = self.features(rows, context)
+        own, of_group = self.last.weight[0].tensor_split([features.shape[-1]])
+        scores = features @ own + self.last.bias
+        if self.packed:
+            variances = (features - features.mean(1, keepdim=True)).square().mean(1, keepdim=True)
+            scores = scores + (variances + 1e-4).sqrt() @ of_group
+        return scores

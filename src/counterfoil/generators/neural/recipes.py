@@ -1,7 +1,9 @@
 """The neural methods for tables. Where a paper can be read in several ways, the docstring says which was taken.
 
-In all of them the networks are told the label's class, which is drawn first, and the weights kept are a moving
-average. None of the papers says how categories are encoded, but for the constrained GAN's; they are one-hot.
+All of them depart from the papers in the same ways. The networks are told the label's class, which is drawn first.
+Numbers are normal scores of their ranks, and categories are one-hot, unless the method has an encoding of its own.
+The weights kept are a moving average, from the best of at most 100 epochs. Last, each class's rates, means and
+spreads are calibrated, which does part of what the feature-matching and Mahalanobis penalties are for.
 """
 
 from counterfoil.generators.neural.design import Design
@@ -49,9 +51,10 @@ class ConstrainedGAN(Neural):
     Equation 11 is read as the distance between the means of a real and a generated batch. The covariance of
     equation 10 has rank one, so the Ledoit-Wolf estimate over the real rows stands in. The paper names no layers;
     neighbouring columns and rows are unrelated, so each kernel covers exactly one row of the picture.
+    Shades go by rank.
     """
 
-    design = Design(encoding="pixels", loss="minimax", body="tiles", together=TILE, penalty="mahalanobis")
+    design = Design(encoding="pixels", loss="minimax", together=TILE, penalty="mahalanobis")
 
 
 class WGAN(Neural):
@@ -72,7 +75,9 @@ class VAEWGAN(Neural):
 class CTGAN(Neural):
     """Xu and others (2019): mode-specific normalisation, conditional vectors with training by sampling, and packs.
 
-    Batch normalisation and dropout are left out, as they do not go with averaged weights.
+    The critic's layers are shared by a pack's rows and then pooled, which learns far sooner than one wide layer.
+    Batch normalisation and dropout are left out, choices are exact with a straight-through gradient, and the
+    learning rate is five times the paper's.
     """
 
     design = Design(encoding="modes", loss="wasserstein", body="residual", together=PACK, cues=True)

@@ -51,7 +51,8 @@ class Variational(Trainer):
         noise, divergence = generator.encode(batch.rows, batch.context)
         logits, means = self.heads.split(generator(noise, batch.context))
         choices, numbers = self.heads.split(batch.rows)
-        assert (spread := generator.spread()) is not None
+        spread = generator.spread()
+        assert spread is not None
         misses = ((numbers - means) / spread).square() / 2 + spread.log()
         return (misses.sum(-1) - (choices * self.heads.log_chances(logits)).sum(-1)).mean() + divergence
 
@@ -120,7 +121,7 @@ class Adversarial(Trainer):
         return gap.square().sum() + (spreads[0] - spreads[1]).square().sum()
 
     def _reconstruction(self, batch: Batch) -> Tensor:
-        """How far decoded rows lie from the real ones in the critic's features, as a share of the features' variance."""
+        """The squared error of decoded rows in the critic's features, as a share of the features' variance."""
         noise, divergence = self.generator.encode(batch.rows, batch.context)
         decoded = self.heads.rows(self.generator(noise, batch.context))
         with torch.no_grad():
