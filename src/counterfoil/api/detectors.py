@@ -18,12 +18,12 @@ from counterfoil.api.live import LiveScorer
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import check_output
-from counterfoil.files.formats import format_of
 from counterfoil.files.frames import from_frame, simplify
 from counterfoil.files.layout import Layout, unique_names
 from counterfoil.files.options import Options, reading_options
+from counterfoil.files.place import Place
 from counterfoil.files.source import Source, load, load_like, restore
-from counterfoil.files.write import write
+from counterfoil.files.write import check_data_output, write
 from counterfoil.fraud.detector import ALERT, REASONS, SCORE, Detector, Form
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.training import check_methods, train
@@ -116,8 +116,8 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         named = has_named_columns(X)
         source = self._table(X, y) if named else self._array(X, y)
         self.detector_, card = train(source.frame, source.schema, settings, bare=not named)
-        self.card_ = ModelCard(card, source.path)
-        self._bare, self._path, self._layout = not named, source.path, source.layout
+        self.card_ = ModelCard(card, source.place)
+        self._bare, self._path, self._layout = not named, source.place, source.layout
         inputs, label = self.detector_.inputs, str(source.schema.roles.label)
         self._past = source.frame if inputs.history else None
         marks = source.frame.with_columns(labels(source.frame, source.schema.roles).alias(label))[label]
@@ -147,11 +147,9 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
 
     def write_scores(self, data: Any, path: str | Path, *, history: Any = None) -> pl.DataFrame:
         """Write what `score_rows` gives, in the layout of `data`. Returns the three new columns."""
-        inputs = [Path(given) for given in (data, history) if isinstance(given, str | os.PathLike)]
-        check_output(Path(path), [*inputs, self._path])
-        format_of(Path(path))
+        output = check_data_output(path, [data, history, self._path])
         scored = self._scored(data, history)
-        write(scored.frame, path, scored.layout)
+        write(scored.frame, output, scored.layout, scored.schema)
         return scored.frame.select(SCORE, ALERT, REASONS)
 
     def evaluate(self, data: Any, *, history: Any = None) -> dict[str, Any]:
@@ -166,9 +164,15 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         return LiveScorer(self._fitted, self._history(history))
 
     def save(self, path: str | Path) -> None:
-        check_output(Path(path), [self._path])
+        check_output(path, [self._path])
         genuine, fraud = self._classes.tolist()
         self._fitted.save(Path(path), Form(layout=self._layout, classes=(genuine, fraud)))
+
+    @property
+    def guarantee_(self) -> dict[str, Any] | None:
+        """`epsilon`, `delta`, the `unit` and the number of `banks`, if the detector was trained across banks."""
+        guarantee = self._fitted.guarantee
+        return guarantee.model_dump() if guarantee else None
 
     @property
     def _fitted(self) -> Detector:
@@ -240,9 +244,7 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
     def _history(self, history: Any, data: Any = None, frame: pl.DataFrame | None = None) -> pl.DataFrame | None:
         if history is None or self._fitted.inputs.history is None:
             return self._past
-        if history is data or (
-            isinstance(history, str | Path) and isinstance(data, str | Path) and Path(history) == Path(data)
-        ):
+        if history is data or ((place := Place.named_by(history)) and place == Place.named_by(data)):
             return frame
         if not isinstance(history, str | os.PathLike | pl.LazyFrame) and not len(history):
             return pl.DataFrame()
@@ -279,7 +281,10 @@ def _target(y: Any) -> pl.Series:
 
 
 def load_detector(path: str | Path) -> FraudDetector:
-    detector, form = Detector.load(Path(path))
+    return wrap_detector(*Detector.load(Path(path)))
+
+
+def wrap_detector(detector: Detector, form: Form) -> FraudDetector:
     roles: Mapping[str, Any] = {name: value or None for name, value in detector.inputs.data.roles.model_dump().items()}
     model = FraudDetector(**detector.settings.as_keywords(), **roles)
     model.detector_, model._past, model._path, model._layout = detector, None, None, form.layout

@@ -14,10 +14,10 @@ from counterfoil.report import fraud as views
 from counterfoil.report.page import write_text
 
 
-class _Results:
+class Results:
     view: views.View
 
-    def __init__(self, results: dict[str, Any], source: Path | None) -> None:
+    def __init__(self, results: dict[str, Any], source: Any) -> None:
         self._results, self._source = results, source
 
     def to_dict(self) -> dict[str, Any]:
@@ -35,18 +35,18 @@ class _Results:
 
     def _saved(self, text: str, path: str | Path | None) -> str:
         if path is not None:
-            check_output(Path(path), [self._source])
+            check_output(path, self._source if isinstance(self._source, list) else [self._source])
             write_text(text, path)
         return text
 
 
-class ModelCard(_Results):
+class ModelCard(Results):
     """A detector's features, splits, test figures, calibration, error rates by segment and limits."""
 
     view = views.CARD
 
 
-class Comparison(_Results):
+class Comparison(Results):
     """Each pair of detector and rebalancer on the same folds, and what to do."""
 
     view = views.COMPARISON
@@ -66,4 +66,4 @@ def compare_rebalancers(
     settings = Settings.of(**{name: options.pop(name) for name in Settings.model_fields if name in options})
     named = [[given] if isinstance(given, str) else given for given in (rebalancers, detectors)]
     source = load(data, **options)
-    return Comparison(compare(source.frame, source.schema, settings, *named), source.path)
+    return Comparison(compare(source.frame, source.schema, settings, *named), source.place)

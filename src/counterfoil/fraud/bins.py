@@ -1,6 +1,7 @@
 """Features as small integer codes. Detectors see only these, so a model file holds nobody's own values."""
 
 import math
+import zlib
 from collections.abc import Collection
 from itertools import pairwise
 from typing import Literal
@@ -27,20 +28,30 @@ Impute = Literal["median", "mean", "drop"]
 
 
 class Bins(Record):
-    """One feature: a number cut at `edges`, or a category whose rare and unseen values share the code `other`."""
+    """One feature: a number cut at `edges`, or a category whose rare and unseen values share the code `other`.
+
+    A `hashed` category has no list of values: a value's code is its hash bucket.
+    """
 
     name: str
     edges: Stored | None = None
     categories: list[str] | None = None
+    hashed: bool = False
     other: int = 0
     typical: int = 0  # the code of an ordinary genuine row
     blank: int = BLANK  # the code that a blank gets
 
     @property
     def size(self) -> int:
+        if self.hashed:
+            return MOST_CODES
         return len(self.categories if self.edges is None else self.edges) + 1  # type: ignore[arg-type]
 
     def codes(self, values: pl.Series) -> Array:
+        if self.hashed:
+            text = values.cast(pl.String)
+            buckets = {value: zlib.crc32(value.encode()) % MOST_CODES for value in text.drop_nulls().unique()}
+            return text.replace_strict(buckets, default=self.blank, return_dtype=pl.UInt8).to_numpy()
         if self.edges is None:
             known = values.cast(pl.String).cast(pl.Enum(self.categories or []), strict=False).to_physical()
             places = np.arange(self.size - 1)

@@ -17,6 +17,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import encoders
 from counterfoil.fraud.bins import BLANK
 
+FEDERATED = "federated"  # a member that banks trained together. Its columns come last
 XGBOOST = {
     "objective": "binary:logistic",
     "max_depth": 6,
@@ -116,6 +117,8 @@ class Classifier:
 
     def margins(self, table: Any) -> Array:
         """Scores that rise with the chance of fraud, in log odds where the classifier gives chances."""
+        if self.name == FEDERATED:
+            return self.model.margins(table[:, -self.model.columns :])
         if self.name == "xgboost":
             return self.model.inplace_predict(table, predict_type="margin", missing=BLANK, validate_features=False)
         table = _dense_if_needed(self.name, table)

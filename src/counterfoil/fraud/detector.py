@@ -19,6 +19,7 @@ from counterfoil.fraud.reasons import reasons
 from counterfoil.fraud.scorer import Coder, Scorer
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.voting import Vote
+from counterfoil.privacy.ledger import Unit
 from counterfoil.store import archive
 from counterfoil.store.record import Record
 
@@ -36,6 +37,15 @@ class Form(Record):
     classes: tuple[Label, Label]
 
 
+class Guarantee(Record):
+    """The differential privacy of a federated model, for each unit at one of the banks."""
+
+    epsilon: float
+    delta: float
+    unit: Unit
+    banks: int
+
+
 class _File(Record):
     inputs: Inputs
     settings: dict[str, Any]
@@ -44,6 +54,7 @@ class _File(Record):
     members: Packed
     vote: Vote
     rule: AlertRule
+    guarantee: Guarantee | None = None
 
 
 @dataclass
@@ -52,6 +63,7 @@ class Detector:
     settings: Settings
     scorer: Scorer
     rule: AlertRule
+    guarantee: Guarantee | None = None
 
     def codes(self, frame: pl.DataFrame, past: pl.DataFrame | None) -> Array:
         self.check_past(past, frame)
@@ -98,6 +110,7 @@ class Detector:
             members=Packed.of(scorer.encoding, scorer.members),
             vote=scorer.vote,
             rule=self.rule,
+            guarantee=self.guarantee,
         )
         archive.save(path, KIND, content)
 
@@ -110,7 +123,7 @@ class Detector:
             raise CounterfoilError(
                 f"The classifier in {path} is damaged, or holds something that a detector file may not."
             ) from error
-        return cls(saved.inputs, Settings.of(**saved.settings), scorer, saved.rule), saved.form
+        return cls(saved.inputs, Settings.of(**saved.settings), scorer, saved.rule, saved.guarantee), saved.form
 
 
 def results(examples: Examples, scores: Array, rule: AlertRule, seed: int) -> dict[str, Any]:

@@ -15,13 +15,12 @@ from counterfoil.history.marks import History, labels, moment, money_columns, si
 from counterfoil.history.merge import features_of
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.schema.leaks import label_leaks
-from counterfoil.schema.model import Column, Schema
+from counterfoil.schema.model import NUMERIC, TEMPORAL, Column, Schema
 from counterfoil.stats.split import owners
 from counterfoil.store.record import Record
 
 log = logging.getLogger(__name__)
 
-NUMBERS, DATES = ("integer", "money", "float"), ("date", "timestamp")
 ROUND_STEPS = (5, 10, 50, 100, 500, 1000, 10_000)  # in minor units
 MOST_KINDS = 3
 
@@ -49,7 +48,7 @@ class Inputs(Record):
 
     @property
     def _dated(self) -> bool:
-        return self.data.roles.time is not None and self.data[self.data.roles.time].type in DATES
+        return self.data.roles.time is not None and self.data[self.data.roles.time].type in TEMPORAL
 
     def conformed(self, frame: pl.DataFrame) -> pl.DataFrame:
         """New rows with their times in the zones of training. Refuses labels that training did not have."""
@@ -85,7 +84,7 @@ class Inputs(Record):
 
     def _own(self, column: Column) -> dict[str, pl.Expr]:
         name, value, roles = column.name, pl.col(column.name), self.data.roles
-        if column.type in DATES:
+        if column.type in TEMPORAL:
             # The date itself never comes again, so only its place in the week, the day and the row is of use.
             parts = {"weekday": value.dt.weekday()}
             if column.type == "timestamp":
@@ -95,7 +94,7 @@ class Inputs(Record):
                     pl.col(str(roles.time)).dt.date() - value.dt.date()
                 ).dt.total_days()
             return {f"{name}: {part}": made.cast(pl.Float32) for part, made in parts.items()}
-        if column.type not in NUMBERS:
+        if column.type not in NUMERIC:
             return {name: value.cast(pl.String)}
         features = {name: value.cast(pl.Float64)}
         if name in (roles.amount, roles.debit) and column.type == "money":
@@ -120,7 +119,9 @@ def check_label(frame: pl.DataFrame, schema: Schema) -> str:
     return roles.label
 
 
-def choose_inputs(frame: pl.DataFrame, schema: Schema, settings: Settings, *, find_leaks: bool = True) -> Inputs:
+def choose_inputs(
+    frame: pl.DataFrame, schema: Schema, settings: Settings, *, find_leaks: bool = True, quiet: bool = False
+) -> Inputs:
     roles, unit = schema.roles, settings.time_unit or 1
     is_ledger = schema.shape == "ledger" or bool(settings.time_unit and roles.account and roles.time)
     label = check_label(frame, schema)
@@ -133,7 +134,7 @@ def choose_inputs(frame: pl.DataFrame, schema: Schema, settings: Settings, *, fi
         left_out[roles.account] = "identifier"
     if roles.party and is_ledger:
         left_out.setdefault(roles.party, "used through history only")
-    if roles.time and schema[roles.time].type not in DATES:
+    if roles.time and schema[roles.time].type not in TEMPORAL:
         left_out[roles.time] = "orders the rows only"
     left_out.pop(label, None)
     for name in leaks:
@@ -147,16 +148,16 @@ def choose_inputs(frame: pl.DataFrame, schema: Schema, settings: Settings, *, fi
         keys = [column.name for column in schema.columns if column.type == "identifier" or column.name == roles.balance]
         keys = [name for name in keys if name not in (roles.account, party)]
         history = History(roles=used, keys=keys, delay=delay, time_unit=unit)
-    if is_ledger or delay:
+    if (is_ledger or delay) and not quiet:
         log.info(
             f"Label delay: {duration_text(delay)}. Younger labels are not used, and it is the gap before the test."
         )
-        if schema[str(roles.time)].type not in DATES:
+        if schema[str(roles.time)].type not in TEMPORAL:
             log.info(f"One step of {roles.time!r} is read as {duration_text(unit)}; see --time-unit.")
     columns = [name for name in schema.names if name not in left_out and name != roles.label]
     if not columns and not history:
         raise CounterfoilError("No column is left to learn from: all are identifiers or give the label away.")
-    zones = {name: getattr(frame[name].dtype, "time_zone", None) for name in schema.names}
+    zones = {name: getattr(dtype, "time_zone", None) for name, dtype in frame.schema.items()}
     return Inputs(
         data=schema,
         columns=columns,

@@ -7,7 +7,8 @@ import numpy as np
 import xgboost as xgb
 
 from counterfoil.arrays import Array
-from counterfoil.fraud.classifiers import ONE_THREAD, Classifier, Encoding
+from counterfoil.fraud.classifiers import FEDERATED, ONE_THREAD, Classifier, Encoding
+from counterfoil.fraud.shared import Forest, Network
 from counterfoil.store.record import Record, Stored
 
 # All that a model file may build, beyond the types that skops itself trusts.
@@ -26,11 +27,13 @@ class Packed(Record):
     names: list[str]
     booster: Stored | None = None
     objects: Stored | None = None
+    federated: Network | Forest | None = None
 
     @classmethod
     def of(cls, encoding: Encoding, members: list[Classifier]) -> Self:
         models = {member.name: member.model for member in members}
         packed = cls(names=list(models))
+        packed.federated = models.pop(FEDERATED, None)
         if "xgboost" in models:
             packed.booster = np.frombuffer(models.pop("xgboost").save_raw("ubj"), np.uint8)
         if encoding.encoder is not None:
@@ -48,7 +51,7 @@ class Packed(Record):
             width = encoder.transform(np.zeros((1, encoder.n_features_in_))).shape[1]
             if not all(_stays_in_bounds(*tree, width) for tree in _trees(others)):
                 raise ValueError("a tree points outside itself")
-        models = dict(others)
+        models = dict(others) | ({FEDERATED: self.federated} if self.federated else {})
         if self.booster is not None:
             models["xgboost"] = xgb.Booster(ONE_THREAD, model_file=bytearray(self.booster))
         return Encoding(encoder, categorical), [Classifier(name, models[name]) for name in self.names]

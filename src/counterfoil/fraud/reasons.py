@@ -51,7 +51,7 @@ def reasons(scorer: Scorer, inputs: Inputs, codes: Array) -> pl.Series:
     def words(group: int, row: Array) -> str:
         name, (place, *_) = named[group]
         column = scorer.coder.bins[place]
-        return f"{name} is {state(column, int(row[place]))}" if column.name == name else name
+        return f"{name} is {state(column, int(row[place]))}" if column.name == name and not column.hashed else name
 
     texts = (
         "; ".join(words(group, row) for group in best[:count]) or NO_SINGLE_REASON

@@ -1,9 +1,9 @@
 """What a user can choose about a detector, checked once. The defaults live here."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from datetime import timedelta
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
 from pydantic import BeforeValidator, Field, ValidationError
 
@@ -13,6 +13,8 @@ from counterfoil.store.record import Record
 SECONDS = {"w": 604800, "d": 86400, "h": 3600, "m": 60, "s": 1}
 LEDGER_DELAY = 7 * SECONDS["d"]
 LONGEST = 3650 * SECONDS["d"]
+
+Checked = TypeVar("Checked", bound=Record)
 
 
 def _seconds(value: Any) -> Any:
@@ -41,6 +43,15 @@ def check_name(what: str, name: str, known: Collection[str]) -> None:
         raise CounterfoilError(f"There is no {what} named {name!r}. Choose from: {', '.join(known)}.")
 
 
+def checked(kind: type[Checked], given: Mapping[str, Any]) -> Checked:
+    """A record from keywords, where None means the default, with one message for all that are wrong."""
+    try:
+        return kind(**{name: value for name, value in given.items() if value is not None})
+    except ValidationError as error:
+        faults = (f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}" for fault in error.errors())
+        raise CounterfoilError(f"Bad value for {'; '.join(faults)}.") from None
+
+
 Duration = Annotated[int, Field(ge=0, le=LONGEST), BeforeValidator(_seconds)]
 Positive = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
@@ -65,11 +76,7 @@ class Settings(Record):
     @classmethod
     def of(cls, **given: Any) -> Self:
         """Settings from keywords, where None means the default."""
-        try:
-            settings = cls(**{name: value for name, value in given.items() if value is not None})
-        except ValidationError as error:
-            faults = (f"{fault['loc'][0]}: {fault['msg'].removeprefix('Value error, ')}" for fault in error.errors())
-            raise CounterfoilError(f"Bad value for {'; '.join(faults)}.") from None
+        settings = checked(cls, given)
         if settings.alert_budget and (settings.review_cost or settings.miss_cost):
             raise CounterfoilError("The threshold comes from an alert budget or from costs. Give only one of them.")
         if settings.miss_cost and not settings.review_cost:

@@ -62,7 +62,7 @@ def theme(feature: str) -> str:
     return feature.rpartition(": ")[0]
 
 
-def describe(events: Events, wanted: Array, delay: int) -> Features:
+def describe(events: Events, wanted: Array, delay: int, across_accounts: bool = True) -> Features:
     """All features of the `wanted` rows, in that order."""
     place = np.full(len(events.time), -1)
     place[wanted] = np.arange(len(wanted))
@@ -73,7 +73,8 @@ def describe(events: Events, wanted: Array, delay: int) -> Features:
         return place[rows[own]], describe_block(events.take(rows), own, delay) if len(own) else {}
 
     jobs = [(of_accounts, rows) for rows in _blocks(events.account)]
-    jobs += [] if events.party is None else [(of_parties, rows) for rows in _blocks(events.party)]
+    if across_accounts and events.party is not None:
+        jobs += [(of_parties, rows) for rows in _blocks(events.party)]
     features: Features = defaultdict(lambda: np.empty(len(wanted), np.float32))
     for places, block in in_order(work, jobs):
         for name, values in block.items():

@@ -52,6 +52,7 @@ class History(Record):
     keys: list[str]  # columns that tell two otherwise equal payments apart
     delay: int
     time_unit: int
+    across_accounts: bool = True  # whether a party's known frauds, which come from other accounts, are used
 
     @property
     def columns(self) -> list[str]:
@@ -108,7 +109,7 @@ class History(Record):
         marks = marks.with_columns((hashes.rank("dense") * (hashes != 0)).cast(pl.Int32))
         place[marks["index"].to_numpy()] = np.arange(marks.height)
         events = self.events({column.name: column.to_numpy() for column in marks})
-        return describe(events, place[wanted], self.delay)
+        return describe(events, place[wanted], self.delay, self.across_accounts)
 
 
 def oldest_first(marks: pl.DataFrame) -> Array:

@@ -1,0 +1,1 @@
+"""One fraud detector trained across banks, under differential privacy."""

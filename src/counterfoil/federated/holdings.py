@@ -1,0 +1,64 @@
+"""A bank's labelled rows, grouped by the unit that is protected."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import polars as pl
+
+from counterfoil.arrays import Array
+from counterfoil.fraud.bins import Bins, encode
+from counterfoil.fraud.inputs import Inputs, examples_of
+from counterfoil.privacy.noise import poisson_sample
+
+
+@dataclass
+class Holdings:
+    """`units` is each row's unit, ascending, and `sizes` each unit's rows. Both are None where a unit is a row."""
+
+    features: pl.DataFrame
+    fraud: Array
+    units: Array | None = None
+    sizes: Array | None = None
+    _coded: tuple[list[object], Array] | None = None
+
+    @classmethod
+    def of(cls, frame: pl.DataFrame, inputs: Inputs) -> Self:
+        roles = inputs.data.roles
+        if inputs.history:
+            # In time order already, the way a file runs is not guessed from all of its accounts together.
+            frame = frame.sort(str(roles.time), maintain_order=True, nulls_last=False)
+        examples = examples_of(frame, inputs)
+        if roles.account is None:
+            return cls(examples.features, examples.fraud)
+        examples = examples.take(np.argsort(examples.owner, kind="stable"))
+        _, units, sizes = np.unique(examples.owner, return_inverse=True, return_counts=True)
+        return cls(examples.features, examples.fraud, units, sizes)
+
+    def codes(self, bins: list[Bins]) -> Array:
+        """(rows, columns). The bins stay the same all through training, so the last codes are kept."""
+        key: list[object] = [vars(own) | {"edges": own.edges is not None and own.edges.tobytes()} for own in bins]
+        if self._coded is None or self._coded[0] != key:
+            self._coded = key, encode(bins, self.features)
+        return self._coded[1]
+
+    def sample(self, rate: float) -> tuple[Array, Array | None]:
+        """The rows of a Poisson sample of units, and the sizes of those units."""
+        if self.sizes is None:
+            return poisson_sample(len(self.fraud), rate), None
+        chosen = poisson_sample(len(self.sizes), rate)
+        sizes = self.sizes[chosen]
+        skipped = np.cumsum(self.sizes)[chosen] - np.cumsum(sizes)
+        return np.arange(sizes.sum()) + skipped.repeat(sizes), sizes
+
+    def clipped_totals(self, cells: Array, size: int, amounts: list[Array], reach: float) -> Array:
+        """(amounts, size): the rows' amounts summed by cell, each unit's share cut to an L2 norm of `reach`."""
+        parts = amounts
+        if self.units is None:
+            factors = reach / np.maximum(reach, np.sqrt(sum(part**2 for part in parts)))
+        else:
+            pairs, pair = np.unique(self.units * size + cells, return_inverse=True)
+            parts, (units, cells) = [np.bincount(pair, amount) for amount in amounts], np.divmod(pairs, size)
+            norms = np.sqrt(np.bincount(units, sum(part**2 for part in parts)))
+            factors = (reach / np.maximum(reach, norms))[units]
+        return np.array([np.bincount(cells, part * factors, size) for part in parts])
