@@ -3,7 +3,6 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import uuid
 from datetime import date, timedelta
 from pathlib import Path
 
@@ -93,12 +92,10 @@ class Database:
 def postgres(postgres_server):
     import psycopg
 
-    name = f"bank_{uuid.uuid4().hex[:8]}"
     login = {"host": "127.0.0.1", "port": postgres_server, "user": "teller", "password": PASSWORD, "autocommit": True}
     with psycopg.connect(dbname="postgres", **login) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
-    with psycopg.connect(dbname=name, **login) as connection:
-        yield Database(f"postgresql://teller:{PASSWORD}@127.0.0.1:{postgres_server}/{name}", connection)
+        connection.execute("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+        yield Database(f"postgresql://teller:{PASSWORD}@127.0.0.1:{postgres_server}/postgres", connection)
 
 
 @pytest.fixture

@@ -116,6 +116,15 @@ def test_a_table_that_is_read_is_never_written(database, ledger, source, mode):
     assert database("SELECT count(*) FROM ledger") == [(len(ledger),)]
 
 
+def test_a_table_of_the_same_name_in_another_database_is_no_input(postgres, ledger):
+    postgres("CREATE DATABASE staging")
+    staging = postgres.url.removesuffix("postgres") + "staging?table=ledger"
+    cf.write(ledger, f"{postgres.url}?table=ledger")
+    cf.write(ledger.head(1), staging)
+    cf.convert(f"{postgres.url}?table=ledger", f"{staging}&if_exists=replace")
+    assert_frame_equal(cf.read(staging), ledger)
+
+
 def test_a_wrong_table_is_named(database, ledger):
     for name in ("ledger", "accounts"):
         cf.write(ledger, f"{database.url}?table={name}")

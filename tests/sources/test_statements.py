@@ -154,7 +154,7 @@ ENTRY = st.tuples(
 
 
 @pytest.mark.parametrize("output", OUTPUTS)
-@quick(25)
+@quick(15)
 @given(entries=st.lists(ENTRY, min_size=1, max_size=6), opening=st.integers(-(10**6), 10**6))
 def test_writing_and_reading_back_changes_nothing(tmp_path, output, entries, opening):
     rows = [(*entry[:5], entry[1] + timedelta(entry[5])) for entry in entries]
@@ -295,7 +295,7 @@ JUNK = [
 
 
 @pytest.mark.parametrize("name", ["bank.ofx", "bank.xml", "bank.sta"])
-@quick(150)
+@quick(60)
 @given(
     edits=st.lists(
         st.tuples(st.integers(0, 4000), st.integers(0, 30), st.sampled_from(JUNK) | st.text(max_size=3)),

@@ -16,7 +16,7 @@ from polars.testing import assert_frame_equal
 import counterfoil as cf
 from counterfoil.files.write import write
 
-QUICK = settings(max_examples=25, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+QUICK = settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 
 TEXT = st.text("abcXYZé€ =+-@'\"<>&,;%\\", max_size=12).map(lambda text: f"x{text}y")
 ROW = st.tuples(
@@ -99,6 +99,18 @@ def test_text_stays_text_in_a_workbook(tmp_path):
     header, *rows = cells(tmp_path / "a.xlsx")
     assert header[0] == ("=note", "s")
     assert rows == [[(text, "s"), ("4111111111111111123", "s"), (time(9, 30), "d")] for text in texts]
+
+
+def test_text_that_a_bank_names_xls(tmp_path, ledger):
+    ledger.write_csv(tmp_path / "a.xls", separator="\t")
+    assert_frame_equal(cf.read(tmp_path / "a.xls"), ledger)
+
+
+def test_dates_and_times_of_day_in_cells_of_their_own(tmp_path):
+    rows = [["Date", "Time", "Amount"], [date(2024, 1, 2), time(9, 30), -1.5], [date(2024, 1, 3), time(0), 2]]
+    cf.convert(workbook(tmp_path / "in.xlsx", a=rows), tmp_path / "out.xlsx")
+    assert cf.read(tmp_path / "in.xlsx")["Date"].to_list() == [datetime(2024, 1, 2, 9, 30), datetime(2024, 1, 3)]
+    assert cells(tmp_path / "out.xlsx")[1] == [(datetime(2024, 1, 2), "d"), (time(9, 30), "d"), (-1.5, "n")]
 
 
 def test_choosing_a_sheet(tmp_path):

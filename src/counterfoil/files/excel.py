@@ -27,6 +27,8 @@ FIRST_DAY = datetime(1900, 3, 1)  # before it, Excel's calendar is wrong or has 
 MADE = datetime(2000, 1, 1)  # fixed, so that the same rows are the same file
 WIDEST = 50  # characters
 
+_DAMAGE = (calamine.CalamineError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError)
+
 
 def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
     try:
@@ -35,14 +37,9 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
             rows = _sheet(calamine.load_workbook(file), path, options.get("sheet")).to_python(preserve_errors=True)
     except calamine.PasswordError as error:
         raise CounterfoilError(f"{path} is protected by a password. Save a copy without one.") from error
-    except (
-        calamine.CalamineError,
-        zipfile.BadZipFile,
-        zlib.error,
-        EOFError,
-        NotImplementedError,
-        RuntimeError,
-    ) as error:
+    except BaseException as error:  # the reader's panic is no Exception, and its class cannot be imported
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         if "limit" in str(error):
             raise CounterfoilError(f"A sheet of {path} spans more than the limit of 100 million cells.") from error
         raise CounterfoilError(
@@ -130,9 +127,16 @@ def _spelled(cells: Sequence[Any]) -> pl.Series:
 
 
 def _typed(text: pl.Series) -> pl.Series:
-    """Numbers. Dates and booleans are spelled in a way that the parsing of cells cannot mistake."""
-    numbers = (text.cast(dtype, strict=False) for dtype in (pl.Int64, pl.Float64))
-    return next((values for values in numbers if values.count() == text.count() > 0), text)
+    """What `_spelled` made of numbers, booleans or dates, as those again."""
+    days = text.str.to_date("%Y-%m-%d", strict=False)
+    readings = (
+        text.cast(pl.Int64, strict=False),
+        text.cast(pl.Float64, strict=False),
+        text.replace_strict({"FALSE": False, "TRUE": True}, default=None),
+        days,
+        text.str.to_datetime("%Y-%m-%d %H:%M:%S%.f", time_unit="us", strict=False).fill_null(days.cast(pl.Datetime)),
+    )
+    return next((values for values in readings if values.count() == text.count() > 0), text)
 
 
 def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:

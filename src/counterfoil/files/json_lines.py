@@ -11,7 +11,7 @@ import polars as pl
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.frames import from_frame, with_source_dtypes
 from counterfoil.files.layout import Dialect, Layout, unique_names
-from counterfoil.files.limits import check_columns
+from counterfoil.files.limits import MAX_COLUMNS, check_columns
 from counterfoil.files.options import Reading
 from counterfoil.files.text import read_utf8, write_text
 
@@ -30,8 +30,9 @@ def read(path: Path, options: Reading) -> tuple[pl.DataFrame, Layout]:
     if b"NaN" in data or b"Infinity" in data:  # not JSON, but what Python writes
         data = _NOT_A_NUMBER.sub(lambda found: found[1] or b"null", data)
     try:
-        schema = pl.scan_ndjson(data, infer_schema_length=None).collect_schema()
-        check_columns(_width(schema.dtypes(), 1, path), path)
+        for lines in (MAX_COLUMNS + 1, None):  # records that each bring a key of their own are slow to go through
+            schema = pl.scan_ndjson(data, infer_schema_length=lines).collect_schema()
+            check_columns(_width(schema.dtypes(), 1, path), path)
         records = pl.read_ndjson(data, schema=schema)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
         raise CounterfoilError(f"{path} {_fault(data)}.") from None  # Polars' own message quotes values

@@ -1,6 +1,6 @@
 """The columns of a place, as it holds them."""
 
-import logging
+import re
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,6 @@ from counterfoil.files.parts import partition_of, parts_of
 from counterfoil.files.place import Place
 from counterfoil.progress import track
 from counterfoil.schema.given import listed
-
-logger = logging.getLogger(__name__)
 
 SNIFFED_BYTES = 4096
 
@@ -36,18 +34,20 @@ def _read_file(path: Path, place: Place, options: Reading) -> tuple[pl.DataFrame
     place.allow(*["sheet"] * (format_name(path) == "excel"))
     own: Any = {**options, "sheet": place.settings.get("sheet")}
     try:
-        return format_of(path.with_suffix(".sta") if _is_mt940_text(path) else path).read(path, own)
+        return format_of(_true_name(path)).read(path, own)
     except OSError as error:
         raise CounterfoilError(f"Could not read {path}: {error.strerror or error}.") from error
 
 
-def _is_mt940_text(path: Path) -> bool:
-    """Banks often name their MT940 files .txt."""
-    if path.suffix.lower() != ".txt":
-        return False
+def _true_name(path: Path) -> Path:
+    """Banks name their MT940 files .txt, and their tab-separated text .xls."""
     with path.open("rb") as file:
         start = file.read(SNIFFED_BYTES)
-    return b"\n:25:" in start and b"\n:60" in start
+    if path.suffix.lower() == ".txt" and b"\n:25:" in start and b"\n:60" in start:
+        return path.with_suffix(".sta")
+    if path.suffix.lower() == ".xls" and b"\t" in start and not re.match(rb"\xd0\xcf|PK|\W*<", start):
+        return path.with_suffix(".tsv")
+    return path
 
 
 def _read_parts(place: Place, options: Reading) -> tuple[pl.DataFrame, Layout]:

@@ -62,8 +62,6 @@ def _engine(place: Place, writes: bool, file: Path | None) -> sa.Engine:
         url = url.set(drivername="postgresql+psycopg", query={"connect_timeout": str(CONNECT_SECONDS), **url.query})
         with needs("postgres", "PostgreSQL"):
             return sa.create_engine(url, poolclass=sa.NullPool)
-    if writes:
-        raise CounterfoilError("Only SQLite and PostgreSQL are written to, since they can undo a half-made table.")
     try:
         return sa.create_engine(url, poolclass=sa.NullPool)
     except ImportError as error:

@@ -17,6 +17,8 @@ from counterfoil.schema.given import listed, suggestion
 
 ROWS_AT_A_TIME = 20_000
 
+_UNFIT = (pa.types.is_nested, pa.types.is_decimal256, lambda kind: isinstance(kind, pa.BaseExtensionType))
+
 
 def read(place: Place) -> tuple[pl.DataFrame, Layout]:
     place.allow("query" if "query" in place.settings else "table")
@@ -76,18 +78,12 @@ def _column(values: Sequence[Any]) -> pl.Series:
     if len(kinds) < 2 or kinds == {int, float}:
         try:
             array = pa.array(values, from_pandas=False)
-            if (
-                not (pa.types.is_nested(array.type) or isinstance(array.type, pa.BaseExtensionType))
-                and array.type.id != _WIDE
-            ):
+            if not any(is_unfit(array.type) for is_unfit in _UNFIT):
                 return pl.Series(array)
         except (pa.ArrowException, OverflowError, TypeError):
             pass
     # UUIDs, JSON, arrays and the mixed columns that SQLite allows are read by their text.
     return pl.Series([_text(value) for value in values], dtype=pl.String)
-
-
-_WIDE = pa.decimal256(1).id  # more digits than Polars holds
 
 
 def _text(value: Any) -> str | None:

@@ -41,7 +41,7 @@ def check(place: Place, inputs: list[Place]) -> None:
         raise CounterfoilError(f"Name the table to write, as in '{place}?table=twin'.")
     if place.settings.get("if_exists", "fail") not in ("fail", "replace", "append"):
         raise CounterfoilError("if_exists is replace or append.")
-    if place.url and not place.url.startswith("postgresql"):
+    if place.url and not _is_postgres(place):
         raise CounterfoilError("Only SQLite and PostgreSQL are written to, since they can undo a half-made table.")
     if place.path:
         check_output(place.path, [source for source in inputs if not source.is_database])
@@ -57,6 +57,10 @@ def check(place: Place, inputs: list[Place]) -> None:
     _refuse_unasked(place)
 
 
+def _is_postgres(place: Place) -> bool:
+    return (place.url or "").startswith("postgresql")
+
+
 def _refuse_unasked(place: Place) -> None:
     if place.settings.get("if_exists", "fail") == "fail":
         raise CounterfoilError(
@@ -66,9 +70,7 @@ def _refuse_unasked(place: Place) -> None:
 
 def _reads(source: Place, output: Place, database: Any, tables: set[Any]) -> bool:
     """The database itself is asked, since a server has many names and a view or a query hides its tables."""
-    if (source.url or "").partition(":")[0][:10] != (output.url or "")[:10] or (
-        source.path and not source.path.exists()
-    ):
+    if not (source.path.exists() if source.path and output.path else _is_postgres(source) and _is_postgres(output)):
         return False
     with connected(source) as connection:
         if _identity(source, connection) != database:
@@ -92,9 +94,10 @@ def _tables_behind(source: sa.Table | str, connection: sa.Connection) -> set[Any
     """The tables that a table, a view or a query draws on. The query is planned, not run."""
     query = source if isinstance(source, str) else f"SELECT * FROM {quoted(source, connection)}"
     if connection.dialect.name == "postgresql":
-        before = "SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384"  # users' own
+        # Planning locks them all. Numbers below 16384 are the server's own.
+        locked = "SELECT relation FROM pg_locks WHERE pid = pg_backend_pid() AND relation >= 16384"
         run(f"EXPLAIN SELECT * FROM ({query}\n) AS query", connection)
-        return set(run(before, connection).scalars())
+        return set(run(locked, connection).scalars())
     tables = set()
 
     def note(action: int, table: str | None, *_: Any) -> int:

@@ -147,8 +147,8 @@ def _between_slashes(text: str) -> tuple[str | None, str | None, str | None]:
     """The name, account and description in /NAME/.../IBAN/.../REMI/..., or in /CNTP/account/bank/name/."""
     _, *pieces = _SLASH.split(text)
     found = {tag: value[1:] for tag, value in reversed(list(zip(pieces[::2], pieces[1::2], strict=True)))}
-    account, _, name, *_ = [*found.get("CNTP", "").split("/"), "", ""]
-    name, account = found.get("NAME", name).rstrip("/"), found.get("IBAN", account).rstrip("/")
+    other = f"{found.get('CNTP', '')}//".split("/")
+    name, account = found.get("NAME", other[2]).rstrip("/"), found.get("IBAN", other[0]).rstrip("/")
     remittance = re.sub(r"^(?:USTD//|STRD/\w+/)", "", found.get("REMI", "")).rstrip("/")
     return name, account, remittance or (None if name or account else text)
 
