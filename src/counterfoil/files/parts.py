@@ -4,6 +4,7 @@ import fnmatch
 import glob
 import logging
 import re
+from collections import Counter
 from pathlib import Path
 from urllib.parse import unquote
 
@@ -28,9 +29,10 @@ def parts_of(place: Place) -> list[Path]:
     if len(parts) > MOST_PARTS:
         raise CounterfoilError(f"{place} has {len(parts):,} parts. The limit is {MOST_PARTS:,}.")
     if other := next((path for path in parts if format_name(path) != format_name(parts[0])), None):
+        usual = Counter(path.suffix for path in parts).most_common(1)[0][0]
         raise CounterfoilError(
             f"{place} has files of several formats, such as {parts[0].name} and {other.name}. "
-            f"Pick the parts with a glob, such as '{parts[0].parent / ('*' + parts[0].suffix)}'."
+            f"Pick the parts with a glob, such as '{_root(place) / '**' / ('*' + usual)}'."
         )
     if others := [path for path in files if not format_name(path)]:
         logger.warning(f"Left out {len(others):,} file(s) of no known format, such as {others[0].name}.")

@@ -55,9 +55,9 @@ class Place:
         return cls(Path(name).expanduser(), None, name.lower().endswith(SQLITE_FILES), settings)
 
     @classmethod
-    def named_by(cls, data: Any) -> "Place | None":
+    def named_by(cls, data: Any, options: Any = None) -> "Place | None":
         """The place, if `data` names one, and None for a frame or anything else."""
-        return cls.of(data) if isinstance(data, str | os.PathLike) else None
+        return cls.of(data).with_defaults(options or {}) if isinstance(data, str | os.PathLike) else None
 
     def with_defaults(self, options: Any) -> "Place":
         """Take the sheet, table or query from `options`, unless the place has its own."""

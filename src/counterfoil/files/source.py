@@ -47,8 +47,7 @@ class Source:
 def load(data: Any, **options: Unpack[Options]) -> Source:
     """Read a place, or a pandas or Polars frame; infer the types and roles that `options` do not give."""
     asked = conventions(options)
-    place = Place.named_by(data)
-    place = place and place.with_defaults(options)
+    place = Place.named_by(data, options)
     raw, layout = _open(place or data, options)
     raw = without_unused(raw) if layout.statement else raw
     given = gather(with_statement_roles(options, raw) if layout.statement else options, raw.columns)
@@ -81,7 +80,7 @@ def load_like(
     """
     schema = like.schema if isinstance(like, Source) else like
     asked = conventions(options)
-    place = Place.named_by(data)
+    place = Place.named_by(data, options)
     dialect = like.layout.dialect if isinstance(like, Source) else None
     hints: Any = {**options, "encoding_like": dialect and dialect.encoding}
     raw, layout = _open(place or data, hints)
