@@ -24,7 +24,14 @@ from counterfoil.generators.columns.texture import day_of_month, month_of
 from counterfoil.generators.ledger.cadence import MONTH
 from counterfoil.generators.ledger.catalog import Catalog, codes_of
 from counterfoil.generators.ledger.profile import Accounts
-from counterfoil.generators.sequence.outline import Outline, Transactions, clock_of, label_of, with_moved_days
+from counterfoil.generators.sequence.outline import (
+    Outline,
+    Transactions,
+    label_of,
+    seconds_in,
+    with_moved_days,
+    within_a_day,
+)
 from counterfoil.generators.sequence.rates import Habits, Rounding, draw_by, rates_of
 from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.bins import NumberBins
@@ -85,15 +92,14 @@ class Statistical(Record):
         outline, accounts = Outline.fit(book, catalog, real, ~monthly, rng, settings.deadline)
 
         window, seconds = Window(outline.calendar.start, outline.calendar.end), real.time % SECONDS_A_DAY
-        clock = NumberBins.fit(seconds, account, clock_of(book)) if seconds.any() else None
+        clock = NumberBins.fit(seconds, account, within_a_day(book, book.time)) if seconds.any() else None
         step = grid_of(np.abs(book.amount), account, 0).step
         ticks, logs = np.abs(book.amount) // step, np.log1p(accounts.sizes[0])
         wealth = round(float(np.nanmedian(logs)), 1) if np.isfinite(logs).any() else 0.0
         own_wealth, exposure, dates, amounts = _wealth(accounts, wealth)[account], _exposure(accounts, window), [], []
         with track("Fitting distributions", count) as advance:
-            for one, rows in streams.members():
-                if count_units(account[rows]) < FEWEST:  # a fit of their own would describe these few
-                    rows = np.arange(len(account))
+            for one, own in streams.members():
+                rows = _among_others(own, real)
                 dates.append(DateWeights.fit(real.day[rows], window, exposure[int(categories.role[one] == MONTHLY)]))
                 paid = rows[ticks[rows] > 0]
                 amounts.append(Amounts.fit(ticks[paid], streams.stream[paid], account[paid], own_wealth[paid]))
@@ -129,8 +135,7 @@ class Statistical(Record):
         size = self.habits["size"].follow(_pairs(stream, item), category, self._sizes(streams, drawn, rng), rng)
         time = day * float(SECONDS_A_DAY)
         if self.clock:
-            hour = draw_by(self.hours, category, rng)
-            time += self.clock.grid.values(np.floor(rng.uniform(self.clock.low[hour], self.clock.high[hour] + 1)))
+            time += seconds_in(self.clock, draw_by(self.hours, category, rng), rng)
         amount = self.outline.catalog.sign[entry] * size * self.step
         made = Transactions(
             streams.account, time, entry, amount, {self.label: categories.label[item]} if self.label else {}
@@ -207,6 +212,15 @@ class Statistical(Record):
             "day": Habits.fit(stream, *keys, day, self._days_of_month(streams, rng)),
             "size": Habits.fit(_pairs(stream, item), *keys, ticks, self._sizes(streams, accounts, rng)),
         }
+
+
+def _among_others(rows: Array, real: Transactions) -> Array:
+    """The rows, or if a fit of them would describe a few accounts, the narrowest wider set of which it would not."""
+    likenesses = iter([real.entry, np.sign(real.amount), 0 * real.entry])
+    own = rows
+    while count_units(real.account[rows]) < FEWEST and (likeness := next(likenesses, None)) is not None:
+        rows = np.flatnonzero(np.isin(likeness, likeness[own]))
+    return rows
 
 
 def _pairs(stream: Array, item: Array) -> Array:

@@ -14,7 +14,7 @@ from counterfoil.generators.ledger.cadence import MONTH
 from counterfoil.generators.ledger.calendar import Calendar, Days
 from counterfoil.generators.ledger.catalog import POPULARITY, TYPICAL, Catalog, codes_of
 from counterfoil.generators.sequence import words
-from counterfoil.generators.sequence.outline import Transactions, clock_of
+from counterfoil.generators.sequence.outline import Transactions, seconds_in, within_a_day
 from counterfoil.generators.sequence.rates import Habits, Rounding, rates_of
 from counterfoil.prepare.bins import CodeBins, NumberBins
 from counterfoil.prepare.book import Book, Window
@@ -26,6 +26,7 @@ STEP, DAY, WEEKDAY = range(3)  # the first fields
 OPENS, SAME_DAY, WITHIN_A_MONTH = range(3)  # steps; each further one is a month more
 ENTRY, AMOUNT, CLOCK = "\0entry", "\0amount", "\0clock"
 MOST_ENTRY_BINS = 600
+STUDIED_ROWS = 20_000
 LEAST_WEIGHT = 1e-6
 
 
@@ -44,6 +45,7 @@ class Rows:
     account: Array
     pace: Array  # see `Header`
     before: Array  # the day of the row before, or of the opening
+    hour_before: Array  # that row's bin of the clock
     codes: Array  # (rows, fields)
 
     def take(self, rows: Array) -> "Rows":
@@ -57,6 +59,7 @@ class Rows:
 class Fields(Record):
     fields: list[Field]
     gaps: Stored = np.zeros(0)  # by pace, the weights of 0 to 31 days between rows
+    pauses: Stored = np.zeros(0)  # within a day, factors on the bins of the clock by their distance from the last
     entries: CodeBins
     sizes: NumberBins
     clock: NumberBins | None
@@ -69,7 +72,7 @@ class Fields(Record):
         account, size, seconds = real.account, np.abs(real.amount).astype(float), real.time % SECONDS_A_DAY
         entries = _entry_bins(catalog, real)
         sizes = NumberBins.fit(size[size > 0], account[size > 0], grid_of(size, account, 0))
-        clock = NumberBins.fit(seconds, account, clock_of(book)) if seconds.any() else None
+        clock = NumberBins.fit(seconds, account, within_a_day(book, book.time)) if seconds.any() else None
         fields = [
             Field(name="\0step", words=words.of_steps(max(int(_steps(real)[1].max()), WITHIN_A_MONTH) + 1)),
             Field(name="\0day", words=words.of_days(), ordered=True),
@@ -109,6 +112,15 @@ class Fields(Record):
             key = 0 * step if field.parent is None else rows.codes[:, field.parent]
             shape = 1 if field.parent is None else len(self.fields[field.parent].words), len(field.words)
             field.rates = rates_of(key, rows.codes[:, place], rows.account, shape, ordered=field.ordered)
+        if self.clock:
+            self.pauses, place = np.ones(len(self.clock)), self.place_of(CLOCK)
+            today = rows.take(np.flatnonzero(step == SAME_DAY)[:: len(step) // STUDIED_ROWS + 1])
+            weights, pause = self._hours(today), (np.arange(len(self.clock)) - today.hour_before[:, None]).clip(0)
+            expected = np.bincount(
+                pause.ravel(), (weights / weights.sum(axis=1, keepdims=True)).ravel(), len(self.clock)
+            )
+            seen = np.bincount(today.codes[:, place] - today.hour_before, minlength=len(self.clock))
+            self.pauses = (seen + 1) / (expected + 1)
 
     def encode(self, real: Transactions, pace: Array) -> Rows:
         before, step = _steps(real)
@@ -125,7 +137,7 @@ class Fields(Record):
             weekday(real.day),
             *(codes[f.name] for f in self.fields[WEEKDAY + 1 :]),
         ]
-        return Rows(real.account, pace, before, np.column_stack(columns))
+        return Rows(real.account, pace, before, np.roll(codes.get(CLOCK, 0 * step), 1), np.column_stack(columns))
 
     def place_of(self, name: str) -> int:
         return [field.name for field in self.fields].index(name)
@@ -141,6 +153,8 @@ class Fields(Record):
             return (field.rates[rows.pace] + LEAST_WEIGHT) * (np.arange(len(field.words)) != OPENS)
         if place == WEEKDAY:
             return np.eye(7)[weekday(rows.day)]
+        if field.name == CLOCK:
+            return self._hours(rows)
         if place != DAY:
             return field.rates[0 * rows.pace if field.parent is None else rows.codes[:, field.parent]]
         before, choices = rows.before[:, None], np.arange(MONTH)
@@ -161,14 +175,15 @@ class Fields(Record):
         entry = self.habits[ENTRY].follow(_stream(account, index), index, entry, rng)
         amount = self.habits[AMOUNT].follow(_stream(account, entry, size), index, amount, rng)
         time = rows.day * float(SECONDS_A_DAY)
-        if not self.clock:
-            return Transactions(account, time, entry, catalog.sign[entry] * amount, codes)
-        hour = codes.pop(CLOCK)
-        order = np.lexsort((hour, ~opens, time, account))
-        time += self.clock.grid.values(np.floor(rng.uniform(self.clock.low[hour], self.clock.high[hour] + 1)))
-        made = Transactions(account, time, entry, catalog.sign[entry] * amount, codes).take(order)
-        made.time[:] = time[np.lexsort((time, account))]
-        return made
+        if self.clock:
+            time += seconds_in(self.clock, codes.pop(CLOCK), rng)
+        return Transactions(account, time[np.lexsort((time, account))], entry, catalog.sign[entry] * amount, codes)
+
+    def _hours(self, rows: Rows) -> Array:
+        """Time never runs backwards within a day."""
+        rates = self.fields[self.place_of(CLOCK)].rates[rows.codes[:, self.place_of(ENTRY)]] + LEAST_WEIGHT
+        pause = np.arange(rates.shape[1]) - rows.hour_before[:, None]
+        return rates * np.where(rows.codes[:, STEP, None] == SAME_DAY, self.pauses[pause] * (pause >= 0), 1)
 
     def _ticks(self, index: Array, rng: np.random.Generator) -> Array:
         return self.rounding.draw(index, self.sizes.low[index], self.sizes.high[index], rng)

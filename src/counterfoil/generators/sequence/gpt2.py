@@ -18,6 +18,7 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from huggingface_hub import constants as hub
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import StrictDataclassError
 from safetensors import SafetensorError
@@ -26,6 +27,7 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokeni
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.neural.weights import tensors_of
+from counterfoil.generators.sequence.attention import ATTENTION
 from counterfoil.generators.sequence.grammar import spellings_of
 from counterfoil.generators.sequence.model import WINDOW, TokenModel
 from counterfoil.generators.sequence.network import Network, Past, has_fast_bfloat16
@@ -36,7 +38,7 @@ from counterfoil.store.archive import MOST_BYTES
 
 PRETRAINED = "distilbert/distilgpt2"
 DATA_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
-FIRST_SAY = 0.25  # the weight of the pretrained logits beside the base rates, before training
+FIRST_SAY = 0.1  # the weight of the pretrained logits beside the base rates, before training
 # These say where a model came from, or which code to fetch for it. A model file neither keeps nor follows them.
 _NOT_DATA = (
     "_",
@@ -75,7 +77,7 @@ class LanguageModel(Network):
         layers = range(self.body.config.num_hidden_layers)
         kept = Cache(layers=[_Layer(past, layer) for layer in layers]) if past else None
         embedded = self.body.get_input_embeddings()(tokens)
-        return self.body(inputs_embeds=embedded, past_key_values=kept, use_cache=bool(past)).last_hidden_state
+        return self.body(inputs_embeds=embedded, cache=kept, use_cache=bool(past)).last_hidden_state
 
 
 class GPT2(TokenModel):
@@ -98,7 +100,7 @@ class GPT2(TokenModel):
                     use_safetensors=True,
                     trust_remote_code=False,
                     dtype=torch.float32,
-                    attn_implementation="sdpa",
+                    attn_implementation=ATTENTION,
                 )
                 tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, split_special_tokens=True)
             except CounterfoilError:
@@ -139,7 +141,7 @@ class GPT2(TokenModel):
         with _BUILDING, torch.random.fork_rng([]), _quietly():
             # The embedding is replaced at once, so it need not be built at its full size.
             config = _config_of(self.config | {"vocab_size": 1, "pad_token_id": None})
-            body = AutoModel.from_config(config, trust_remote_code=False, attn_implementation="sdpa")
+            body = AutoModel.from_config(config, trust_remote_code=False, attn_implementation=ATTENTION)
         size = body.get_input_embeddings().embedding_dim
         network = LanguageModel(body, torch.zeros(len(weights["head"]), size), weights["head"].float())
         network.load_state_dict(weights)
@@ -195,14 +197,16 @@ def _check_causal(network: Network) -> None:
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Without Transformers' own progress bars and advice."""
+    """Without Transformers' own progress bars and advice, and without the hub's telemetry."""
     logging = transformers.logging
     verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    silent, hub.HF_HUB_DISABLE_TELEMETRY = hub.HF_HUB_DISABLE_TELEMETRY, True
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
     finally:
+        hub.HF_HUB_DISABLE_TELEMETRY = silent
         logging.set_verbosity(verbosity)
         if bars:
             logging.enable_progress_bar()

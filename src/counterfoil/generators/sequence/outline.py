@@ -11,6 +11,7 @@ from counterfoil.generators.ledger.calendar import Calendar
 from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog, codes_of
 from counterfoil.generators.ledger.clock import previous_in
 from counterfoil.generators.ledger.profile import Accounts, Profiles, open_spans
+from counterfoil.prepare.bins import NumberBins
 from counterfoil.prepare.book import Book, Drawn, Window
 from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid
 from counterfoil.store.record import Record
@@ -119,8 +120,7 @@ def with_moved_days(book: Book, rng: np.random.Generator) -> Book:
         return book
     count = len(book.accounts)
     days = rng.choice([-1, 1], count) * rng.integers(1, MOST_SHIFTED_DAYS + 1, count)
-    dates = [name for name, field in book.rows.fields.items() if isinstance(field, Grid) and field.calendar]
-    moved = {name: book.rows.columns[name] + days[book.account] * SECONDS_A_DAY for name in dates}
+    moved = {name: book.rows.columns[name] + days[book.account] * SECONDS_A_DAY for name in dates_in(book)}
     return replace(book, rows=replace(book.rows, columns=book.rows.columns | moved))
 
 
@@ -130,11 +130,19 @@ def label_of(book: Book) -> str | None:
     return book.rows.label if isinstance(field, Codes) and field.size <= MOST_LABELS else None
 
 
-def clock_of(book: Book) -> Grid:
-    """The grid that times of day lie on."""
-    grid = book.rows.fields[book.time]
+def dates_in(book: Book) -> list[str]:
+    return [name for name, field in book.rows.fields.items() if isinstance(field, Grid) and field.calendar]
+
+
+def within_a_day(book: Book, name: str) -> Grid:
+    """The grid that a column of dates or times lies on when it counts from some midnight."""
+    grid = book.rows.fields[name]
     assert isinstance(grid, Grid)
     return Grid(decimals=grid.decimals, step=int(np.gcd(grid.step, SECONDS_A_DAY * 10**grid.decimals)))
+
+
+def seconds_in(clock: NumberBins, hour: Array, rng: np.random.Generator) -> Array:
+    return clock.grid.values(np.floor(rng.uniform(clock.low[hour], clock.high[hour] + 1)))
 
 
 def _links(rows: Transactions) -> list[Array]:

@@ -18,7 +18,7 @@ from counterfoil.prepare.book import Book
 
 HELD_OUT = 10  # one account in so many
 HELD_TOGETHER = 5  # rows, where accounts are too few
-FEWEST_STEPS = 10
+FEWEST_STEPS = 25
 WARM_UP, LEAST_RATE = 0.05, 0.05  # of the steps, and of the learning rate
 
 
