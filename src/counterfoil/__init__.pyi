@@ -4,7 +4,19 @@ from .api.data import inspect as inspect
 from .api.data import read as read
 from .api.data import write as write
 from .api.demo import demo as demo
+from .api.deployment import init_bank as init_bank
+from .api.deployment import init_coordinator as init_coordinator
+from .api.deployment import join_federation as join_federation
+from .api.deployment import serve_federation as serve_federation
+from .api.deployment import train_federated as train_federated
 from .api.detectors import FraudDetector as FraudDetector
+from .api.federation import FederatedComparison as FederatedComparison
+from .api.federation import FederationReport as FederationReport
+from .api.federation import check_schema as check_schema
+from .api.federation import combine_federated as combine_federated
+from .api.federation import compare_federated as compare_federated
+from .api.federation import draft_public_schema as draft_public_schema
+from .api.federation import simulate_federation as simulate_federation
 from .api.fraud_reports import Comparison as Comparison
 from .api.fraud_reports import ModelCard as ModelCard
 from .api.fraud_reports import compare_rebalancers as compare_rebalancers
@@ -23,5 +35,6 @@ from .fraud.encoders import DropUninformative as DropUninformative
 from .fraud.encoders import HybridEncoder as HybridEncoder
 from .fraud.encoders import IntegerEncoder as IntegerEncoder
 from .fraud.encoders import OneHotEncoder as OneHotEncoder
+from .privacy.ledger import PrivacyLedger as PrivacyLedger
 from .schema.model import Schema as Schema
 from .simulator.config import BankConfig as BankConfig

@@ -18,6 +18,7 @@ from polars.testing import assert_frame_equal
 import counterfoil as cf
 from counterfoil.generators.methods import METHODS
 
+TABLE_METHODS = [name for name, method in METHODS.items() if method.shape == "table"]
 ROWS = 1_200
 SALARY, OUTLIER, ONLY_BONUS, BORN = 4_321.87, 98_765_432.19, 7_654.31, date(1901, 3, 17)
 NAME, JOB, IBAN, CLIENT = "Zebulon Quixwright", "Falconer", "GB33BUKB20201555555555", 73_519_846
@@ -64,7 +65,7 @@ def clients():
     )
 
 
-@pytest.fixture(scope="module", params=[name for name, method in METHODS.items() if method.shape == "table"])
+@pytest.fixture(scope="module", params=TABLE_METHODS)
 def method(request):
     return request.param
 
@@ -112,15 +113,20 @@ def test_a_seed_repeats_and_others_differ(model):
     assert not model.sample()["net"].equals(model.sample()["net"])
 
 
-def test_a_seed_gives_the_same_model_in_another_process(clients, model, method, tmp_path):
-    clients.write_parquet(tmp_path / "clients.parquet")
-    script = (
-        "import counterfoil as cf, polars as pl;"
-        f"cf.fit(pl.read_parquet('clients.parquet'), shape='table', **{settings(method)!r}).save('there.cfm')"
-    )
-    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, env=os.environ | {"PYTHONHASHSEED": "7"})
+@pytest.fixture(scope="module")
+def fitted_elsewhere(clients, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("elsewhere")
+    clients.write_parquet(folder / "clients.parquet")
+    script = f"""import counterfoil as cf, polars as pl
+for settings in {[settings(method) for method in TABLE_METHODS]!r}:
+    cf.fit(pl.read_parquet("clients.parquet"), shape="table", **settings).save(settings["method"] + ".cfm")"""
+    subprocess.run([sys.executable, "-c", script], cwd=folder, check=True, env=os.environ | {"PYTHONHASHSEED": "7"})
+    return folder
+
+
+def test_a_seed_gives_the_same_model_in_another_process(model, method, fitted_elsewhere, tmp_path):
     model.save(tmp_path / "here.cfm")
-    assert (tmp_path / "here.cfm").read_bytes() == (tmp_path / "there.cfm").read_bytes()
+    assert (tmp_path / "here.cfm").read_bytes() == (fitted_elsewhere / f"{method}.cfm").read_bytes()
 
 
 def test_saving_loading_and_streaming_change_nothing(model, twin, tmp_path):

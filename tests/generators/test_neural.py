@@ -65,10 +65,12 @@ def test_a_loss_that_is_not_finite_is_an_error():
         train(scripted([1.0], step=lambda: torch.tensor(torch.inf)), FitSettings())
 
 
-def test_a_generator_that_has_collapsed_is_an_error(table):
+def test_a_generator_that_has_collapsed_is_an_error():
     class Reckless(GAN):
         design = replace(GAN.design, rate=3.0)
 
+    unrelated = {name: np.random.default_rng(seed).normal(size=300).round(3) for seed, name in enumerate("abcdef")}
+    table = Table(unrelated, dict.fromkeys(unrelated, Grid(decimals=3)), np.arange(300))
     with pytest.raises(cf.CounterfoilError, match="diverged"):
         Reckless.fit(table, np.random.default_rng(0), FitSettings(epochs=2))
 

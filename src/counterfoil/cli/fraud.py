@@ -47,7 +47,7 @@ Drop = Annotated[
 ]
 
 
-def _check_outputs(outputs: list[Path | None], inputs: list[Any]) -> list[Path]:
+def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> list[Path]:
     from counterfoil.files.atomic import check_output
 
     files = [path for path in outputs if path and path != STDOUT]
@@ -58,7 +58,7 @@ def _check_outputs(outputs: list[Path | None], inputs: list[Any]) -> list[Path]:
     return files
 
 
-def _present(results: Any, html: Path | None, json: Path | None, written: list[Path]) -> None:
+def present(results: Any, html: Path | None, json: Path | None, written: list[Path]) -> None:
     if html:
         results.to_html(html)
     if json == STDOUT:
@@ -118,14 +118,14 @@ def train(
 ) -> None:
     """Train a detector, test it on rows that it has not seen, and save it."""
     settings = _settings(locals())
-    written = _check_outputs([output, report, json], [data, options.get("schema")])
+    written = check_outputs([output, report, json], [data, options.get("schema")])
     from counterfoil.api.detectors import ROLE_NAMES, FraudDetector
 
     given: Any = dict(options)
     roles = {name: given.pop(name) for name in ROLE_NAMES if name in given}
     model = FraudDetector(**settings, **roles, reading=given).fit(data)
     model.save(output)
-    _present(model.card_, report, json, written)
+    present(model.card_, report, json, written)
 
 
 @fraud.command()
@@ -184,10 +184,10 @@ def compare(
 ) -> None:
     """Test rebalancing methods and detectors on the same folds, and say whether to rebalance."""
     settings = _settings(locals())
-    written = _check_outputs([output, json], [data, options.get("schema")])
+    written = check_outputs([output, json], [data, options.get("schema")])
     from counterfoil.api.fraud_reports import compare_rebalancers
 
-    _present(
+    present(
         compare_rebalancers(data, rebalancers=methods, detectors=detectors, **settings, **options),
         output,
         json,

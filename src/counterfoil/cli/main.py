@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from counterfoil.cli import data, evaluate, fraud, review, simulate, twins
+from counterfoil.cli import data, evaluate, federate, fraud, review, simulate, twins
 from counterfoil.cli.display import console, show_progress_and_messages
 from counterfoil.errors import CounterfoilError, without_passwords
 
@@ -25,7 +25,7 @@ class _Commands(TyperGroup):
 
 
 app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for module in (simulate, data, twins, evaluate, review, fraud):
+for module in (simulate, data, twins, evaluate, review, fraud, federate):
     app.add_typer(module.app)
 
 

@@ -31,7 +31,7 @@ BLOCK_ROWS = 16_384
 # Binning and counting cannot be cut short. At this rate they take about half of a time limit on one core.
 CELLS_A_SECOND, ALWAYS_LEARNED_ROWS = 250_000, 20_000
 MOST_REDRAWS = 30
-MOST_TRIED_IN_VAIN, MOST_BREAKING_ONE_RULE = 50_000, 4_000
+MOST_TRIED_IN_VAIN, MOST_BREAKING_ONE_RULE = 50_000, 1_000
 
 
 class TableTwin(Twin):
@@ -89,7 +89,7 @@ class TableTwin(Twin):
             patience = MOST_BREAKING_ONE_RULE if any(rows.all() for rows in broken) else MOST_TRIED_IN_VAIN
             if (tried := tried + asked) > patience and missing == count:
                 break
-            asked = min(2 * missing * asked // (len(good) + 1) + 16, 2 * BLOCK_ROWS)
+            asked = min(2 * missing * asked // (len(good) + 1) + 16, 20 * asked, 2 * BLOCK_ROWS)
         raise CounterfoilError("Too few rows meet the conditions together with the data's rules. Ask for fewer.")
 
 

@@ -34,13 +34,17 @@ def meeting(
         if isinstance(column.bins, NumberBins) and len(column.bins) > FEW_BINS
     }
     reach = NEAR * (len(fine & conditions.allowed.keys()) + len(conditions.totals))
+    for name in conditions.allowed.keys() & marginals.keys():
+        bins, allowed = marginals[name].bins, conditions.allowed[name]
+        if isinstance(bins, NumberBins) and not (_within(bins, allowed) | np.isnan(allowed)).any():
+            raise CounterfoilError(f"No row meets the conditions: they lie outside the data's range of {name!r}.")
     parts, found, tried = [], 0, 0
     while found < count:
         if tried > max(FEWEST_TRIED, MOST_TRIED_PER_ROW * found):
             raise CounterfoilError(
                 f"Only {found:,} of {tried:,} rows drawn meet the conditions. The chain method can reach rarer ones."
                 if found
-                else "No row meets the conditions: they are too rare for this method, or lie outside the data."
+                else "No row meets the conditions: they are too rare for this method, or not in the data."
             )
         size = int(np.clip(1.1 * (count - found) * (tried + 1) / (found + 1), SMALLEST_POOL, LARGEST_POOL))
         columns, met = draw(size), np.ones(size, bool)

@@ -9,20 +9,22 @@ from counterfoil.generators.neural.design import Design
 from counterfoil.generators.neural.heads import bounded
 from counterfoil.generators.neural.networks import Generator, noise_size
 
+RARE = 0.005  # commoner rows are found by drawing enough of them, which follows the twin more closely
+
 
 def draw_cues(
     coding: Coding, shares: Array, classes: Array, wanted: dict[str, Array], rng: np.random.Generator
 ) -> Array:
-    """Conditional vectors at each class's own rates. If bins of a column are `wanted`, they ask for one of those."""
+    """Conditional vectors at each class's own rates. If rare bins of a column are `wanted`, they ask for those."""
     categories, cues = coding.categories, np.zeros((len(classes), coding.entries), np.float32)
     weights = np.zeros_like(shares)
     for run in categories.values():
         weights[:, run] = shares[:, run]
-    if asked := [
-        categories[name].start + np.unique(bins[bins >= 0]) for name, bins in wanted.items() if name in categories
-    ]:
-        rarest = min(asked, key=lambda entries: weights[:, entries].sum())
-        weights *= np.isin(np.arange(coding.entries), rarest) if weights[:, rarest].any() else 1
+    for name in [name for name in wanted if name in categories]:
+        asked = np.isin(np.arange(coding.entries), categories[name].start + wanted[name][wanted[name] >= 0])
+        if 0 < weights[:, asked].sum(axis=1).max() < RARE:
+            weights *= asked
+            break
     for own in np.unique(classes) if categories else ():
         rows = np.flatnonzero(classes == own)
         cues[rows, rng.choice(coding.entries, len(rows), p=weights[own] / weights[own].sum())] = 1

@@ -10,7 +10,7 @@ import torch
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.neural.batches import Batches
-from counterfoil.generators.neural.calibration import Calibration
+from counterfoil.generators.neural.calibration import Correction, calibrate
 from counterfoil.generators.neural.coding import Coded, Coding
 from counterfoil.generators.neural.design import Design
 from counterfoil.generators.neural.discrepancy import Discrepancy
@@ -26,7 +26,7 @@ from counterfoil.store.record import Record, Stored
 
 EPOCHS, PATIENCE = 100, 20
 HELD_OUT, SCORED_ROWS = 0.1, 1_500
-FEWEST_HELD_FOR_MMD = 200  # fewer are too noisy to choose an epoch by, and the training rows are used
+FEWEST_HELD_FOR_MMD = 200  # rows, windows or accounts; fewer are too noisy, and the training rows are used
 WARM_UP_STEPS = 100
 PLOTTED_ROWS = 400
 # Training has failed if the rows lie this much further from the real ones than rows with shuffled columns do.
@@ -39,7 +39,7 @@ class Neural(Record):
     coding: Coding
     shares: Stored  # of each one-hot entry in each class
     weights: dict[str, Stored] = {}
-    calibration: Calibration | None = None
+    corrections: dict[int, Correction] = {}  # by class
     scores: list[float] = []  # by epoch
 
     @classmethod
@@ -49,16 +49,15 @@ class Neural(Record):
             coding = start.coding if start else Coding.of(table, cls.design.encoding, rng)
             real = coding.encode(table, rng)
         model, (learned, scored) = cls(coding=coding, shares=coding.shares(real)), cls._split(real, table.units, rng)
-        discrepancy = Discrepancy(coding.vectors(scored))
         if settings.diary:
-            some = table.take(rng.permutation(len(table))[:PLOTTED_ROWS])
+            some = table.take(np.random.default_rng(0).permutation(len(table))[:PLOTTED_ROWS])
             settings.diary.real, settings.diary.fields = some.columns, table.fields
         with seeded_device(settings, rng) as device:
-            lesson = model._lesson(Batches(learned, coding, cls.design, device), scored, discrepancy, start)
+            lesson = model._lesson(Batches(learned, coding, cls.design, device), scored, start)
             model.scores = train(lesson, settings)
         model.weights = weights_of(lesson.network)
-        model.calibration = Calibration.fit(lambda classes: model._outputs(model.generator, classes, rng), coding, real)
-        model._refuse_failure(scored, discrepancy, rng)
+        model.corrections = calibrate(lambda classes: model._outputs(model.generator, classes, rng), coding, real)
+        model._refuse_failure(real, rng)
         return model
 
     @cached_property
@@ -83,9 +82,9 @@ class Neural(Record):
         self, generator: Generator, classes: Array, rng: np.random.Generator, wanted: Columns | None = None
     ) -> Coded:
         outputs = self._outputs(generator, classes, rng, wanted)
-        return self.coding.choose(
-            classes, self.calibration.apply(classes, outputs) if self.calibration else outputs, rng
-        )
+        for own, correction in self.corrections.items():
+            outputs[classes == own] = correction.apply(outputs[classes == own])
+        return self.coding.choose(classes, outputs, rng)
 
     def _outputs(
         self, generator: Generator, classes: Array, rng: np.random.Generator, wanted: Columns | None = None
@@ -100,12 +99,13 @@ class Neural(Record):
         groups = np.unique(units, return_inverse=True)[1]
         if groups.max() + 1 == len(real):  # a window needs its neighbours, so whole stretches are held out
             groups = np.arange(len(real)) // cls.design.run
-        held = (rng.permutation(groups.max() + 1) < share * (groups.max() + 1))[groups]
-        if held.sum() < (2 if cls.design.loss == "elbo" else FEWEST_HELD_FOR_MMD) or held.mean() > 0.5:
+        chosen = rng.permutation(groups.max() + 1) < share * (groups.max() + 1)
+        held = chosen[groups]
+        if chosen.sum() < (2 if cls.design.loss == "elbo" else FEWEST_HELD_FOR_MMD) or held.mean() > 0.5:
             return real, real.take(rng.permutation(len(real))[:SCORED_ROWS])
         return real.take(np.flatnonzero(~held)), real.take(rng.permutation(np.flatnonzero(held))[:SCORED_ROWS])
 
-    def _lesson(self, batches: Batches, scored: Coded, discrepancy: Discrepancy, start: Self | None) -> Lesson:
+    def _lesson(self, batches: Batches, scored: Coded, start: Self | None) -> Lesson:
         generator = Generator(self.design, self.coding)
         if start:
             generator.load_state_dict(tensors_of(start.weights))
@@ -116,6 +116,7 @@ class Neural(Record):
         if start and isinstance(trainer, Adversarial):
             trainer.warm_up(WARM_UP_STEPS)
         held = Batches(scored, self.coding, self.design, batches.device).at(torch.arange(len(scored))[:, None])
+        discrepancy = Discrepancy(self.coding.vectors(scored))
 
         def score() -> float:
             if isinstance(trainer, Variational):
@@ -136,11 +137,11 @@ class Neural(Record):
             draw=lambda: self._draw(trainer.kept, PLOTTED_ROWS, Conditions(), np.random.default_rng(0)),
         )
 
-    def _refuse_failure(self, scored: Coded, discrepancy: Discrepancy, rng: np.random.Generator) -> None:
+    def _refuse_failure(self, real: Coded, rng: np.random.Generator) -> None:
         """Finite losses are not enough: a generator can collapse on a few rows."""
-        rows = scored.take(rng.integers(len(scored), size=SCORED_ROWS))
+        rows, others = (real.take(rng.integers(len(real), size=SCORED_ROWS)) for _ in range(2))
+        discrepancy, made = Discrepancy(self.coding.vectors(others)), self._coded(self.generator, rows.classes, rng)
         shuffled = replace(rows, choices=rng.permuted(rows.choices, axis=0), numbers=rng.permuted(rows.numbers, axis=0))
-        made = self._coded(self.generator, rows.classes, rng)
         if not discrepancy(self.coding.vectors(made)) <= discrepancy(self.coding.vectors(shuffled)) + FAILURE:
             raise CounterfoilError(
                 "Training diverged: the rows are further from the data than independent columns would be. "
