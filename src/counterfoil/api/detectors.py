@@ -284,10 +284,13 @@ def load_detector(path: str | Path) -> FraudDetector:
     return wrap_detector(*Detector.load(Path(path)))
 
 
-def wrap_detector(detector: Detector, form: Form) -> FraudDetector:
+def wrap_detector(
+    detector: Detector, form: Form, source: Place | None = None, past: pl.DataFrame | None = None
+) -> FraudDetector:
+    """A fitted `FraudDetector`. `source` is never overwritten, and `past` is the history that scoring defaults to."""
     roles: Mapping[str, Any] = {name: value or None for name, value in detector.inputs.data.roles.model_dump().items()}
     model = FraudDetector(**detector.settings.as_keywords(), **roles)
-    model.detector_, model._past, model._path, model._layout = detector, None, None, form.layout
+    model.detector_, model._past, model._path, model._layout = detector, past, source, form.layout
     model._bare = detector.inputs.data.names == [*map(str, range(len(detector.inputs.columns))), TARGET]
     if model._bare:
         model.n_features_in_ = len(detector.inputs.columns)

@@ -7,10 +7,12 @@ import polars as pl
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.layout import Layout
 from counterfoil.fraud.detector import Form
-from counterfoil.fraud.inputs import Inputs, choose_inputs
+from counterfoil.fraud.inputs import Inputs, check_label, choose_inputs
 from counterfoil.fraud.settings import Settings
+from counterfoil.history.marks import money_columns
 from counterfoil.privacy.ledger import Unit
-from counterfoil.schema.model import NUMERIC, Column, Schema
+from counterfoil.schema.leaks import label_leaks
+from counterfoil.schema.model import NUMERIC, Column, Roles, Schema
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,27 @@ def form_of(schema: Schema) -> Form:
     return Form(layout=Layout(), classes=classes)
 
 
+def draft_schema(frame: pl.DataFrame, schema: Schema) -> Schema:
+    """An inferred schema made fit to agree on: with the label's two values, and without columns that give it away."""
+    label = check_label(frame, schema)
+    leaks = _leaks(frame, schema)
+    for name in leaks:
+        log.warning(f"Column {name!r} gives the label away and is left out. To use it all the same: --keep {name}")
+    roles = schema.roles.model_dump() | {"ignore": [*schema.roles.ignore, *leaks]}
+    roles |= {role: None for role, name in roles.items() if name in leaks and role != "positive"}
+    roles["kind"] = [name for name in schema.roles.kind if name not in leaks]
+    columns = [column.model_copy() for column in schema.columns if column.name not in leaks]
+    draft = Schema(shape=schema.shape, columns=columns, roles=Roles(**roles))
+    draft[label].categories = frame[label].drop_nulls().unique().cast(pl.String).sort().to_list()
+    return draft
+
+
+def _leaks(frame: pl.DataFrame, schema: Schema) -> list[str]:
+    roles = schema.roles
+    needed = (*roles.keep, roles.account, roles.time, *money_columns(roles))
+    return [name for name in label_leaks(frame, schema) if name not in needed]
+
+
 def check_rows(frame: pl.DataFrame, schema: Schema) -> list[str]:
     """Refuse typed rows that cannot be trained on under the schema. Returns, and logs, what is only doubtful."""
     classes, label = classes_of(schema), str(schema.roles.label)
@@ -53,6 +76,8 @@ def check_rows(frame: pl.DataFrame, schema: Schema) -> list[str]:
     if given.is_empty():
         raise CounterfoilError(f"Column {label!r} is blank in every row.")
     doubts = [doubt for column in schema.columns if column.name != label and (doubt := _doubt(frame, column))]
+    if given.n_unique() == 2:
+        doubts += [f"Column {name!r} gives the label away, and is best ignored." for name in _leaks(frame, schema)]
     for doubt in doubts:
         log.warning(doubt)
     return doubts

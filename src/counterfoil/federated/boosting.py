@@ -15,9 +15,9 @@ from counterfoil.fraud.shared import CODES, Forest
 from counterfoil.privacy.noise import noisy
 from counterfoil.store.record import Record, Stored
 
-DEPTH, LEARNING_RATE, LONGEST_STEP = 3, 0.3, 2.0
+DEPTH, LEARNING_RATE, LONGEST_STEP = 3, 0.3, 2.5
 DAMPING = 3.0  # deviations of the noise, added to each leaf's curvature
-TAIL_SHARE, TAIL_STRETCH = 0.5, 2  # of the splits, which are moved out from the median
+TAIL_SHARE, TAIL_STRETCH = 0.6, 3  # of the splits, which are moved out from the median
 CURVATURE = 3.0  # the most by which p(1 - p) can be scaled while, with the gradient, a row's norm stays within 1
 
 

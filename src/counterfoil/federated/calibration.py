@@ -8,7 +8,6 @@ from counterfoil.arrays import Array
 from counterfoil.federated.holdings import Holdings
 from counterfoil.federated.messages import Request
 from counterfoil.fraud.alerts import AlertRule
-from counterfoil.fraud.voting import Vote
 from counterfoil.privacy.noise import noisy
 
 BANDS = np.arange(-12.0, 9.0, 1.5)  # their middles, in log odds
@@ -32,8 +31,8 @@ def _genuine_weights(reach: float) -> Array:
     return np.exp(BANDS + 1).clip(reach**-4, 1)
 
 
-def settle(values: Array, deviation: float, reach: float) -> tuple[Vote, AlertRule]:
-    """Platt scaling by least squares, held near the model's own scores where the noise hides the counts."""
+def settle(values: Array, deviation: float, reach: float) -> tuple[tuple[float, float], AlertRule]:
+    """A slope and an intercept for the log odds, which stay near 1 and 0 where the noise hides the counts."""
     weights, (genuine, frauds) = _genuine_weights(reach), values.reshape(2, -1)
     genuine = genuine / weights
 
@@ -48,5 +47,4 @@ def settle(values: Array, deviation: float, reach: float) -> tuple[Vote, AlertRu
     alerts, caught = np.cumsum(rows), np.cumsum(rows * expit(slope * BANDS + intercept)[::-1])
     # For calibrated scores, F1 is highest at a threshold of half that F1 (Lipton et al. 2014).
     threshold = np.clip((caught / np.maximum(alerts + caught[-1], 2 * deviation)).max(), *THRESHOLDS)
-    vote = Vote(slopes=np.array([slope]), intercepts=np.array([intercept]), weights=np.ones(1))
-    return vote, AlertRule(threshold=float(threshold), why="that gives about the best F1")
+    return (float(slope), float(intercept)), AlertRule(threshold=float(threshold), why="that gives about the best F1")

@@ -55,7 +55,7 @@ class State(Record):
     round: int = 0  # the next to ask for
     survey: Survey
     training: NetworkTraining | ForestTraining | None = None
-    vote: Vote | None = None
+    calibration: tuple[float, float] = (1.0, 0.0)
     rule: AlertRule | None = None
     rejected: dict[str, int] = {}  # noqa: RUF012
     outvoted: dict[str, int] = {}  # noqa: RUF012
@@ -147,8 +147,8 @@ class Coordinator:
         """The model as it stands. It is calibrated once the job is finished."""
         state, job = self.state, self.state.job
         assert state.training is not None
-        members = [Classifier(FEDERATED, state.training.model)]
-        scorer = Scorer(Coder(bins=state.survey.bins), Encoding(None, []), members, state.vote or Vote.untested(1, 0.0))
+        members = [Classifier(FEDERATED, state.training.model.calibrated(*state.calibration))]
+        scorer = Scorer(Coder(bins=state.survey.bins), Encoding(None, []), members, Vote.untested(1, 0.0))
         rule = state.rule or AlertRule(threshold=0.5, why="training is not finished")
         guarantee = Guarantee(epsilon=job.epsilon, delta=job.delta, unit=unit_of(state.data), banks=len(state.banks))
         return Detector(self._inputs, job.settings(), scorer, rule, guarantee)
@@ -165,7 +165,7 @@ class Coordinator:
     def _learn(self, stage: Stage, values: Array, noise_multiplier: float) -> None:
         state = self.state
         if stage == "calibration":
-            state.vote, state.rule = calibration.settle(values, noise_multiplier * self._reach, self._reach)
+            state.calibration, state.rule = calibration.settle(values, noise_multiplier * self._reach, self._reach)
         elif state.training:
             state.training.learn(state.job, state.survey, values, noise_multiplier * self._reach)
         else:

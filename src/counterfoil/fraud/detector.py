@@ -118,7 +118,9 @@ class Detector:
     def load(cls, path: Path) -> tuple[Self, Form]:
         saved = archive.load(path, KIND, _File)
         try:
-            scorer = Scorer(saved.coder, *saved.members.unpack(saved.coder.categorical), saved.vote)
+            scorer = Scorer(
+                saved.coder, *saved.members.unpack(saved.coder.categorical, len(saved.coder.bins)), saved.vote
+            )
         except Exception as error:  # XGBoost and skops have no one error for bytes that they cannot read
             raise CounterfoilError(
                 f"The classifier in {path} is damaged, or holds something that a detector file may not."

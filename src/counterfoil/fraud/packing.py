@@ -33,7 +33,7 @@ class Packed(Record):
     def of(cls, encoding: Encoding, members: list[Classifier]) -> Self:
         models = {member.name: member.model for member in members}
         packed = cls(names=list(models))
-        packed.federated = models.pop(FEDERATED, None)
+        packed.federated = models.pop(FEDERATED, members[0].base)
         if "xgboost" in models:
             packed.booster = np.frombuffer(models.pop("xgboost").save_raw("ubj"), np.uint8)
         if encoding.encoder is not None:
@@ -42,7 +42,9 @@ class Packed(Record):
             packed.objects = np.frombuffer(skops.io.dumps([encoding.encoder, list(models.items())]), np.uint8)
         return packed
 
-    def unpack(self, categorical: list[int]) -> tuple[Encoding, list[Classifier]]:
+    def unpack(self, categorical: list[int], columns: int) -> tuple[Encoding, list[Classifier]]:
+        if self.federated and not 0 < self.federated.columns <= columns:
+            raise ValueError("the federated model reads columns that are not there")
         encoder, others = None, []
         if self.objects is not None:
             import skops.io
@@ -54,7 +56,7 @@ class Packed(Record):
         models = dict(others) | ({FEDERATED: self.federated} if self.federated else {})
         if self.booster is not None:
             models["xgboost"] = xgb.Booster(ONE_THREAD, model_file=bytearray(self.booster))
-        return Encoding(encoder, categorical), [Classifier(name, models[name]) for name in self.names]
+        return Encoding(encoder, categorical), [Classifier(name, models[name], self.federated) for name in self.names]
 
 
 def _trees(part: Any) -> Iterator[tuple[Array, Array, Array, Array]]:

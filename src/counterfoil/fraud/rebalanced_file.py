@@ -23,7 +23,9 @@ def rebalance_rows(frame: pl.DataFrame, schema: Schema, settings: Settings) -> t
     classes = frame.select(labels(frame, schema.roles)).to_series().to_numpy().astype(int)
     known = np.flatnonzero(classes != UNKNOWN)
     columns = [column for column in schema.columns if column.name != label]
-    job = Job(frame.drop(label)[known], columns, classes[known], settings.ratio, np.random.default_rng(settings.seed))
+    time = frame[schema.roles.time].to_physical().to_numpy()[known] if schema.roles.time else None
+    rng = np.random.default_rng(settings.seed)
+    job = Job(frame.drop(label)[known], columns, classes[known], settings.ratio, rng, time=time)
     if needs_ledger(settings.rebalance):
         outcome = rebalance_from_ledger(job, settings.rebalance, frame, schema, lambda rows: rows)
     else:

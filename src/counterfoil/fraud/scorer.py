@@ -79,11 +79,20 @@ class Coder(Record):
 class Training:
     """The real rows to train on, ready to be rebalanced. Nothing here sees a row that will be tested on."""
 
-    def __init__(self, examples: Examples, frame: pl.DataFrame, inputs: Inputs, settings: Settings) -> None:
+    def __init__(
+        self,
+        examples: Examples,
+        frame: pl.DataFrame,
+        inputs: Inputs,
+        settings: Settings,
+        federated: "Scorer | None" = None,
+    ) -> None:
         self._frame, self._inputs, self._settings, self._positions = frame, inputs, settings, examples.row
         if settings.impute == "drop":
             examples = _without_blanks(examples)
         self.coder = Coder.learn(examples, inputs, settings)
+        self.coder.bins += federated.coder.bins if federated else []
+        self.base = federated.members[0].model if federated else None
         genuine = np.flatnonzero(~examples.fraud)
         most = max(MOST_GENUINE, MOST_GENUINE_A_FRAUD * (len(examples) - len(genuine)))
         dropped = np.random.default_rng(settings.seed).permutation(genuine)[most:]
@@ -96,7 +105,7 @@ class Training:
         features = self._examples.features.select(pl.col(column.name) for column in self.coder.bins)
         columns = [Column(name=own.name, type="category" if own.edges is None else "float") for own in self.coder.bins]
         classes, rng = self.real.fraud.astype(int), np.random.default_rng(self._settings.seed)
-        job = Job(features, columns, classes, self._settings.ratio, rng)
+        job = Job(features, columns, classes, self._settings.ratio, rng, time=self._examples.moment)
         quietly = Context().run  # so that a generator's progress bars do not break into the caller's
         if needs_ledger(method):
             ledger = self._frame[self._positions]
@@ -158,7 +167,7 @@ def fit_scorer(
     rounds = {member.name: member.rounds for member in like.members} if like else dict.fromkeys(recipe.candidates)
     members = []
     for name in rounds if validation or like else recipe.candidates[: recipe.keep]:
-        members.append(fit_classifier(name, encoding, rows, settings.seed, validation, rounds[name]))
+        members.append(fit_classifier(name, encoding, rows, settings.seed, validation, rounds[name], training.base))
         advance(1 / len(rounds))
     scorer = Scorer(coder, encoding, members, Vote.untested(len(members), training.shift(rows)))
     if validation is not None:

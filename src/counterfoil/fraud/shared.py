@@ -61,6 +61,13 @@ class Network(Record):
     def margins(self, codes: Array) -> Array:
         return forward(self.layers(self.weights), self.inputs(codes))[-1][:, 0]
 
+    def calibrated(self, slope: float, intercept: float) -> Self:
+        weights = self.weights.copy()
+        last = self.layers(weights)[-1]
+        last *= slope
+        last[-1] += intercept
+        return self.model_copy(update={"weights": weights.clip(-LARGEST, LARGEST)})
+
 
 class Forest(Record):
     """Trees that ask one question a level: `answers[tree, level, code]`, of the code in `places[tree, level]`."""
@@ -92,6 +99,9 @@ class Forest(Record):
         for tree in np.flatnonzero(self.leaves.any(axis=1)):
             total += self.leaves[tree].take(self.leaf(tree, by_column))
         return total
+
+    def calibrated(self, slope: float, intercept: float) -> Self:
+        return self.model_copy(update={"leaves": slope * self.leaves, "base": slope * self.base + intercept})
 
 
 Shared = Network | Forest

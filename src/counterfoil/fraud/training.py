@@ -12,7 +12,7 @@ from counterfoil.fraud.classifiers import DETECTORS
 from counterfoil.fraud.detector import Detector
 from counterfoil.fraud.inputs import choose_inputs, examples_of, require_enough
 from counterfoil.fraud.rebalance import needs_ledger
-from counterfoil.fraud.scorer import Training, fit_scorer
+from counterfoil.fraud.scorer import Scorer, Training, fit_scorer
 from counterfoil.fraud.settings import Settings, check_name
 from counterfoil.fraud.splits import splits
 from counterfoil.fraud.voting import Vote
@@ -28,11 +28,14 @@ def check_methods(settings: Settings) -> None:
 
 
 def train(
-    frame: pl.DataFrame, schema: Schema, settings: Settings, *, bare: bool = False
+    frame: pl.DataFrame, schema: Schema, settings: Settings, *, bare: bool = False, federated: Scorer | None = None
 ) -> tuple[Detector, dict[str, Any]]:
-    """The detector and its model card. `bare` is for an array, which is used whole as scikit-learn would."""
+    """The detector and its model card. `bare` is for an array, which is used whole as scikit-learn would.
+
+    With `federated`, XGBoost starts from that model's log odds and learns what it misses.
+    """
     check_methods(settings)
-    inputs = choose_inputs(frame, schema, settings, find_leaks=not bare)
+    inputs = choose_inputs(frame, schema, settings, find_leaks=not (bare or federated))
     with track("Training the detector", 3) as advance:
         examples = examples_of(frame, inputs)
         if not bare:
@@ -40,7 +43,7 @@ def train(
         advance(1)
         split, trial, tested = next(reversed(splits(examples, inputs, settings.seed)), None), None, {}
         if split:
-            training = Training(examples.take(split.train), frame, inputs, settings)
+            training = Training(examples.take(split.train), frame, inputs, settings, federated)
             rows = training.rebalanced(settings.rebalance)
             shift = training.shift(rows)
             validation, test = training.coder.rows(examples.take(split.validation)), examples.take(split.test)
@@ -52,7 +55,7 @@ def train(
             tested["split"] = card.of_split(split, examples, frame, inputs)
             # Now that the test is recorded, its rows can join in calibrating the final detector.
             margins, fraud = np.hstack(parts), np.concatenate([validation.fraud, test.fraud])
-        training = Training(examples, frame, inputs, settings)
+        training = Training(examples, frame, inputs, settings, federated)
         rows = training.rebalanced(settings.rebalance)
         scorer = fit_scorer(training, rows, settings, advance, like=trial)
     if trial:

@@ -1,0 +1,92 @@
+"""What a bank does with the federated model on its own side: build on it, and compare. Nothing is released."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.fraud.detector import Detector
+from counterfoil.fraud.inputs import examples_of
+from counterfoil.fraud.metrics import FEWEST_TO_CONCLUDE, Bootstrap, measure
+from counterfoil.fraud.settings import Settings, duration_text
+from counterfoil.fraud.training import train
+from counterfoil.history.features import FRAUD, GENUINE
+from counterfoil.history.marks import labels
+from counterfoil.prepare.rarity import FEWEST
+from counterfoil.stats.intervals import around
+
+Figures = dict[str, Any]
+
+SHOWN = ("average_precision", "roc_auc", "accuracy", "precision", "recall", "f1", "mean_score")
+
+
+def can_train_alone(frame: pl.DataFrame, federated: Detector) -> bool:
+    marks = frame.select(labels(frame, federated.inputs.data.roles)).to_series()
+    return min((marks == FRAUD).sum(), (marks == GENUINE).sum()) >= FEWEST
+
+
+def train_local(frame: pl.DataFrame, federated: Detector, *, combined: bool, **settings: Any) -> Detector:
+    """The default detector on a bank's own rows, without privacy: from nothing, or on top of the federated model."""
+    delay = duration_text(federated.inputs.delay) if federated.inputs.delay else 0
+    own = Settings.of(**{"seed": federated.settings.seed, "label_delay": delay} | settings)
+    with _quiet():
+        return train(frame, federated.inputs.data, own, federated=federated.scorer if combined else None)[0]
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """Training's remarks are about a model card, which is not shown: its test rows have trained the federated model."""
+    logger = logging.getLogger("counterfoil.fraud")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+
+
+def scores_of(detector: Detector, frame: pl.DataFrame, past: pl.DataFrame | None = None) -> Array:
+    return detector.scorer(detector.scorer.coder(detector.inputs.features(frame, past)))
+
+
+def figures(fraud: Array, scores: Array) -> Figures:
+    """`accuracy` and the like are for the likelier class."""
+    found = measure(fraud, scores, scores > 0.5, None)
+    return {name: found[name] for name in SHOWN}
+
+
+def side_by_side(fraud: Array, owner: Array, scores: Mapping[str, Array], seed: int) -> Figures:
+    """Each model's figures on the same rows, and its paired gain in average precision on the model `alone`."""
+    found: Figures = {"test_rows": len(fraud), "test_frauds": int(fraud.sum())}
+    if fraud.all() or not fraud.any():
+        return found | {"verdict": "not tested"}
+    found |= {name: figures(fraud, own) for name, own in scores.items()}
+    if "alone" not in scores:
+        return found | {"verdict": "cannot train alone"}
+    owner = np.unique(owner, return_inverse=True)[1]
+    owner = owner if owner.max() >= FEWEST_TO_CONCLUDE else np.arange(len(owner))
+    resamples = Bootstrap(int(owner.max()) + 1, seed)
+    draws = {name: resamples.average_precision(fraud, own, owner) for name, own in scores.items()}
+    for name in scores.keys() - {"alone"}:
+        gain = found[name]["average_precision"] - found["alone"]["average_precision"]
+        found[name]["gain"] = around(gain, float(np.nanstd(draws[name] - draws["alone"])))._asdict()
+    gains = [found[name]["gain"] for name in ("federated", "combined")]
+    better, worse = any(gain["low"] > 0 for gain in gains), all(gain["high"] < 0 for gain in gains)
+    return found | {"verdict": "gains" if better else "is better alone" if worse else "no clear gain"}
+
+
+def compare(federated: Detector, frame: pl.DataFrame, test: pl.DataFrame) -> Figures:
+    """Train on `frame` alone and on top of the federated model, and test all three on rows that none has seen."""
+    models = {"federated": federated}
+    if can_train_alone(frame, federated):
+        models |= {name: train_local(frame, federated, combined=name != "alone") for name in ("alone", "combined")}
+    examples = examples_of(test, federated.inputs, frame)
+    if examples.fraud.all() or not examples.fraud.any():
+        raise CounterfoilError("A test needs labelled rows of both classes, fraud and genuine.")
+    scores = {name: scores_of(model, test, frame)[examples.row] for name, model in models.items()}
+    return side_by_side(examples.fraud, examples.owner, scores, federated.settings.seed)
