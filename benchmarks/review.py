@@ -1,16 +1,19 @@
 """Three rounds of review by a script, on real data with a planted flaw.
 
-    python benchmarks/review.py DATA [--flaws NAME,NAME] [--seed N]
+    python benchmarks/review.py DATA [--flaws NAME ...] [--seed N]
 
-The flaw is written into the training half, so the twin learns it. Fidelity is against the untouched other half.
+The flaw is written into the training half, so the twin learns it. Fidelity is against the untouched other half. In
+brackets is the score of a fit with another seed and no review, which shows how far chance moves it.
 """
 
 import argparse
+import dataclasses
+import logging
 import tempfile
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -32,7 +35,7 @@ c = pl.col
 chance = c("\0chance")
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Flaw:
     """`plant` changes the training half, `shows` is true in a flawed row, and the reviewer points at `field`."""
 
@@ -40,7 +43,7 @@ class Flaw:
     field: str
     shows: pl.Expr
     plant: Plant
-    method: str | None = None
+    settings: dict[str, Any] = dataclasses.field(default_factory=dict)  # of the first fit
 
 
 def setting(name: str, where: pl.Expr, value: pl.Expr) -> Plant:
@@ -62,15 +65,14 @@ def rebooked(plant: Plant) -> Plant:
     return planted
 
 
+husband = (c("relationship") == "Husband") & (c("sex") == "Female")
+as_female = setting("sex", (c("relationship") == "Husband") & (chance < 0.25), pl.lit("Female"))
 cash = (c("type") == "VYDAJ") & (c("operation") == "VYBER") & (c("k_symbol") == "-")
 fee = c("k_symbol") == "SLUZBY"
 FLAWS = {
-    "female husbands": Flaw(
-        "adult",
-        "sex",
-        (c("relationship") == "Husband") & (c("sex") == "Female"),
-        setting("sex", (c("relationship") == "Husband") & (chance < 0.25), pl.lit("Female")),
-    ),
+    "female husbands": Flaw("adult", "sex", husband, as_female),
+    "female husbands, from copula": Flaw("adult", "sex", husband, lambda frame: frame, {"method": "copula"}),
+    "female husbands, in tvae": Flaw("adult", "sex", husband, as_female, {"method": "tvae", "epochs": 20}),
     "education against its number": Flaw(
         "adult",
         "education_num",
@@ -140,7 +142,7 @@ def run(name: str, data: Path, seed: int) -> None:
         found = score(Sample(study, load(twin, schema=unseen.schema).frame, "twin"), SCORES)
         return [shown(twin, flaw).mean(), *(found[key].twin.value for key in SCORES)]
 
-    model = cf.fit(train, method=flaw.method, seed=seed, **roles)
+    other, model = (cf.fit(train, seed=each, **flaw.settings, **roles) for each in (seed + 1, seed))
     figures = [measured(model)]
     with tempfile.TemporaryDirectory() as folder:
         for _ in range(ROUNDS):
@@ -153,7 +155,10 @@ def run(name: str, data: Path, seed: int) -> None:
         f"{name} (`{flaw.case}`)",
         " → ".join(f"{rate:.2%}" for rate in rates),
         " → ".join(f"{each.acceptance:.0%}" for each in model.lessons.rounds),
-        *(f"{values[0]:.3f} → {values[-1]:.3f}" for values in scores),
+        *(
+            f"{own[0]:.3f} ({again:.3f}) → {own[-1]:.3f}"
+            for own, again in zip(scores, measured(other)[1:], strict=True)
+        ),
         "; ".join(each.text for each in model.lessons.flaws),
         f"{time.process_time() - started:.0f}",
     ]
@@ -163,10 +168,11 @@ def run(name: str, data: Path, seed: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--flaws", default=",".join(FLAWS))
+    parser.add_argument("--flaws", nargs="+", choices=FLAWS, default=FLAWS)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
+    logging.disable(logging.WARNING)
     titles = ["Flaw", "Rows with it", "Accepted", *SCORES.values(), "Learned", "CPU s"]
     print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
-    for chosen in arguments.flaws.split(","):
+    for chosen in arguments.flaws:
         run(chosen, arguments.data, arguments.seed)

@@ -14,6 +14,7 @@ from counterfoil.review.critic import crosses_zero
 from counterfoil.review.features import pair_keys
 
 MOST_ADDED = 0.25  # of the real rows or accounts; more would have the model learn mainly from itself
+LEAST_MEAN_RANK = 0.45  # of added statements' lengths among real ones
 
 
 def add_rows(table: Table, columns: dict[str, Array], accepted: Array) -> tuple[Table, int]:
@@ -43,7 +44,8 @@ def add_statements(book: Book, statements: Drawn, accepted: Array) -> tuple[Book
         unfit |= _tips(book.opening, book.accounts.units, drawn.opening, own)
         unfit |= _in_the_tail(np.abs(book.opening), book.accounts.units, np.abs(drawn.opening))
         unfit |= crosses_zero(drawn) & ~crosses_zero(whole)
-    drawn = drawn.of_accounts(np.sort(np.flatnonzero(~unfit)[::-1][: int(MOST_ADDED * len(book.accounts))]))
+    kept = np.flatnonzero(~unfit)[::-1][: int(MOST_ADDED * len(book.accounts))]
+    drawn = drawn.of_accounts(np.sort(kept[_as_busy(np.bincount(whole.account)[kept], np.bincount(book.account))]))
 
     count, account = len(drawn.opening), len(book.accounts) + drawn.account
     originals = book.originals
@@ -56,6 +58,13 @@ def add_statements(book: Book, statements: Drawn, accepted: Array) -> tuple[Book
         opening=None if book.opening is None else np.concatenate([book.opening, drawn.opening]),
         originals=None if originals is None else np.append(originals, originals.max() + 1 + np.arange(len(account))),
     ), count
+
+
+def _as_busy(lengths: Array, real: Array) -> Array:
+    """A short statement has less to go wrong and passes more often, so the shortest are left out to make up for it."""
+    order, real = np.argsort(-lengths, kind="stable"), np.sort(real)
+    ranks = (real.searchsorted(lengths[order]) + real.searchsorted(lengths[order], "right")) / 2 / len(real)
+    return order[np.cumsum(ranks) >= LEAST_MEAN_RANK * np.arange(1, len(ranks) + 1)]
 
 
 def _told(book: Book, drawn: Drawn) -> tuple[dict[str, Array], Array]:

@@ -1,6 +1,5 @@
 """Drawing without the flaws that a review found. A method's draws are checked and mended before the twin sees them."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
@@ -74,16 +73,9 @@ class _TableCritic(_Critic):
 class _LedgerCritic(_Critic):
     """One wrong row does not condemn an account: drawing it again for that would leave only the quiet ones."""
 
-    def draw(self, accounts: int, window: Window, rng: np.random.Generator) -> Drawn:
-        return self._checked(self.twin.model.draw(accounts, window, rng), window, False, rng)
-
-    @property
-    def draw_from(self) -> Callable[[Any, int, Window, np.random.Generator], Drawn]:
-        draw = self.twin.model.draw_from  # absent here too, if the method lacks it
-        return lambda first, accounts, window, rng: self._checked(draw(first, accounts, window, rng), window, True, rng)
-
-    def _checked(self, original: Drawn, window: Window, first_is_given: bool, rng: np.random.Generator) -> Drawn:
-        drawn, flaws = original, self.lessons.flaws
+    def draw(self, accounts: int, window: Window, rng: np.random.Generator, **given: Any) -> Drawn:
+        drawn = original = self.twin.model.draw(accounts, window, rng, **given)
+        flaws, first_is_given = self.lessons.flaws, "first" in given
         if window.end - window.start != self.twin.end - self.twin.start:
             flaws = [flaw for flaw in flaws if all(test.feature.kind != "rows" for test in flaw.conditions)]
         if not len(drawn.account) or not flaws:
@@ -172,12 +164,13 @@ def _copied(columns: dict[str, Array], names: list[str], places: Array, donors: 
 
 
 def _moved(times: Array, places: Array, donors: Array, days: int, flaw: Flaw) -> Array:
-    """With the donor's time of day where the hour is wrong, and otherwise some days off but within the sample."""
-    day, clock = np.divmod(times, SECONDS_A_DAY)
-    if any(condition.feature.kind == "hour" for condition in flaw.conditions):
+    """With the donor's time of day or weekday where that is wrong, or else some days off, but within the sample."""
+    (day, clock), kinds = np.divmod(times, SECONDS_A_DAY), {each.feature.kind for each in flaw.conditions}
+    if "hour" in kinds:
         clock[places] = clock[donors]
     else:
-        day[places] = (day[places] + days).clip(day.min(), day.max())
+        step = (day[donors] - day[places] + 3) % 7 - 3 if "weekday" in kinds else days
+        day[places] = (day[places] + step).clip(day.min(), day.max())
     return day * SECONDS_A_DAY + clock
 
 

@@ -19,7 +19,7 @@ from counterfoil.review.encoding import Shown
 from counterfoil.review.features import Feature, Kind, pair_keys
 from counterfoil.review.lessons import Flaw
 from counterfoil.review.rows import AMOUNT, BALANCE, Rows, of_prepared
-from counterfoil.review.search import Candidate, Evidence, Rule, find_rules
+from counterfoil.review.search import NOWHERE, Candidate, Evidence, Rule, find_rules
 from counterfoil.review.wording import describe
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ MOST_BLAMED, MOST_COLUMNS, MOST_RELATED, MOST_ALIKE = 8, 60, 12, 3
 FEW_VALUES = 64  # a number column with no more is also looked at as categories
 FURTHER_FETCHED = 1.5  # nats; of two rules that fit alike, the one on plain values is likelier what was meant
 MOST_REAL_SHARE = 0.5
+OF_ONE_FIELD = ("size", "zeros", "weekday", "day", "hour", "relative")
 
 
 class Study:
@@ -59,8 +60,10 @@ class Study:
             real_share=0,
         )
         flaw.real_share = round(float(flaw.found_in(self.real).mean()), 2)
-        blamed = Counter(name for name in explained.column if name).most_common(1)
-        self._choose_remedy(flaw, blamed[0][0] if blamed else None)
+        blamed = [name for name, _ in Counter(filter(None, explained.column)).most_common(1)]
+        if self.book and (explained.row == NOWHERE).all():  # nobody said that a whole row should go
+            blamed += [each.feature.column for each in conditions if each.feature.kind in OF_ONE_FIELD]
+        self._choose_remedy(flaw, next(iter(blamed), None))
         return flaw
 
     def _choose_remedy(self, flaw: Flaw, blamed: str | None) -> None:
@@ -69,7 +72,7 @@ class Study:
         if book := self.book:
             of_accounts = {BALANCE, *book.accounts.columns}
             read = {name for each in flaw.conditions for name in (each.feature.column, each.feature.other) if name}
-            if "rows" in kinds or BALANCE in read or read <= of_accounts or of_accounts & {*columns}:
+            if "rows" in kinds or read <= of_accounts or of_accounts & {*columns}:
                 return
             if "gap" in kinds or not columns:
                 flaw.remedy = "row"

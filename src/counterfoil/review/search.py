@@ -177,12 +177,21 @@ def _gains(evidence: Evidence, flawed: Array, columns: set[str]) -> Array:
 
     blamed, everything, choices = hit @ evidence.fields, evidence.fields.sum(axis=0), evidence.width + 1
     fields = _chance_of(blamed, len(columns) + 1) + _chance_of(everything - blamed, choices)
-    sizes = np.bincount(evidence.owner)[evidence.sample]
-    aim = np.log(sizes / np.maximum(counts[:, evidence.sample], 1)) * (explained & (evidence.row != NOWHERE))
-    gains = (
-        noticed + others + fields - _chance_of(everything, choices) + np.maximum.reduceat(aim, firsts, axis=1).sum(1)
-    )
+    aim = np.maximum.reduceat(_aim(evidence, flawed, counts) * explained, firsts, axis=1).sum(axis=1)
+    gains = noticed + others + fields - _chance_of(everything, choices) + aim
     return np.where(hits >= FEWEST_EXPLAINED, gains, -np.inf)
+
+
+def _aim(evidence: Evidence, flawed: Array, counts: Array) -> Array | float:
+    """The gain on which row is pointed at: as often as not the first flawed one, and otherwise any."""
+    if not (pointed := evidence.row != NOWHERE).any():
+        return 0.0
+    start = evidence.owner.searchsorted(evidence.sample)
+    row = np.where(pointed, evidence.row, start)
+    earlier = np.logical_or.reduceat(flawed, np.column_stack([start, row]).ravel(), axis=1)[:, ::2] & (row > start)
+    with_rule = ~earlier + 1 / np.maximum(counts[:, evidence.sample], 1)
+    without = (row == start) + 1 / np.bincount(evidence.owner)[evidence.sample]
+    return np.log(with_rule / without) * pointed
 
 
 def _chance_of(counts: Array, choices: int) -> Array:

@@ -1,5 +1,7 @@
 """Samples out to a spreadsheet, and their marks back. Only the marks are read, so a changed value changes nothing."""
 
+import csv
+import io
 import re
 from collections import defaultdict
 from pathlib import Path
@@ -7,8 +9,10 @@ from pathlib import Path
 import polars as pl
 
 from counterfoil.errors import CounterfoilError
-from counterfoil.files.formats import format_of
+from counterfoil.files.delimited_writing import unguarded
+from counterfoil.files.formats import format_name
 from counterfoil.files.layout import Dialect, Layout, unique_names
+from counterfoil.files.text import read_text
 from counterfoil.files.write import write
 from counterfoil.review.file import ReviewFile
 from counterfoil.review.samples import Mark, Pointer
@@ -24,6 +28,9 @@ _KEY = re.compile(r"cf(?P<review>[0-9a-f]+)-(?P<sample>\d{1,9})(?:-row(?P<row>\d
 
 def write_sheet(file: ReviewFile, number: int, statements: bool, path: Path) -> None:
     """A statement has a line of its own for its mark, and then a line for each row."""
+    _check_format(path)
+    if path.exists():
+        _check_replaceable(file, path)
     ids, columns, marks, review = file.sample_ids(number), file.columns(number), file.marks(), file.id
     cells, lines = file.cells(ids[0], ids[-1]), []
     for sample in ids:
@@ -42,8 +49,29 @@ def _marked(mark: Mark | None, row: int | None) -> tuple[str, str]:
     return verdict, f" {FIELD_SEPARATOR} ".join(pointer.field for pointer in here if pointer.field)
 
 
+def _check_replaceable(file: ReviewFile, path: Path) -> None:
+    """Somebody may have spent hours on a sheet of that name."""
+    try:
+        unsaved = _new_marks(file, path).keys() - file.marks().keys()
+    except CounterfoilError:
+        raise CounterfoilError(f"{path} already exists, and is no sound sheet of this review. Name another.") from None
+    if unsaved:
+        raise CounterfoilError(
+            f"{path} has marks that the review lacks. Take them with --import, or name another file."
+        )
+
+
 def read_sheet(file: ReviewFile, path: Path) -> int:
     """Save the marks that are new or changed, or none if there is a mistake, and give their number."""
+    marks = _new_marks(file, path)
+    try:
+        file.set_marks(marks)
+    except CounterfoilError as error:
+        raise CounterfoilError(f"No mark of {path} was saved. {error}") from error
+    return len(marks)
+
+
+def _new_marks(file: ReviewFile, path: Path) -> dict[int, Mark]:
     verdicts, wrong = defaultdict[int, set[bool]](set), defaultdict[int, list[Pointer]](list)
     review, columns = file.id, file.columns(1)
     for key, verdict, fields in _lines(path):
@@ -65,21 +93,30 @@ def read_sheet(file: ReviewFile, path: Path) -> int:
         raise CounterfoilError(f"{path}: sample {both[0]} is marked both yes and no.")
     marks = {sample: Mark(found.pop(), tuple(filter(any, wrong[sample]))) for sample, found in verdicts.items()}
     said = {sample: (mark.authentic, {*mark.wrong}) for sample, mark in file.marks().items()}
-    changed = {sample: mark for sample, mark in marks.items() if said.get(sample) != (mark.authentic, {*mark.wrong})}
-    try:
-        file.set_marks(changed)
-    except CounterfoilError as error:
-        raise CounterfoilError(f"No mark of {path} was saved. {error}") from error
-    return len(changed)
+    return {sample: mark for sample, mark in marks.items() if said.get(sample) != (mark.authentic, {*mark.wrong})}
 
 
 def _lines(path: Path) -> list[tuple[str, str, str]]:
-    """The key, the verdict and the wrong fields of each line that has a mark."""
+    """The key, the verdict and the wrong fields of each line that has a mark.
+
+    The reader of data is no use here: it would take a statement's own line for a note, and leave it out.
+    """
+    _check_format(path)
     if not path.is_file():
         raise CounterfoilError(f"There is no file {path}.")
-    frame = format_of(path).read(path, {"header": True})[0]
-    names = [match_name(name, frame.columns) for name in (KEY, VERDICT, FIELD)]
-    if None in names:
-        raise CounterfoilError(f"{path} needs the columns {KEY!r}, {VERDICT!r} and {FIELD!r}, as --export writes them.")
-    texts = (frame[str(name)].cast(pl.String).fill_null("").str.strip_chars() for name in names)
-    return [(key, verdict, fields) for key, verdict, fields in zip(*texts, strict=True) if verdict or fields]
+    text = read_text(path)
+    for separator in ",;\t":
+        try:
+            lines = csv.DictReader(io.StringIO(text), delimiter=separator, restval="", strict=True)
+            names = [match_name(name, list(lines.fieldnames or [])) for name in (KEY, VERDICT, FIELD)]
+            if None not in names:
+                cells = pl.DataFrame([[line[name].strip() for name in names] for line in lines], orient="row")
+                return [line for line in zip(*map(unguarded, cells), strict=True) if line[1] or line[2]]
+        except csv.Error:
+            continue
+    raise CounterfoilError(f"{path} must be CSV with the columns {KEY!r}, {VERDICT!r} and {FIELD!r}, as from --export.")
+
+
+def _check_format(path: Path) -> None:
+    if format_name(path) != "delimited":
+        raise CounterfoilError(f"Marks go out and come back as CSV, and {path} is not named so. Save it as .csv.")

@@ -36,7 +36,8 @@ def describe(condition: Condition, shown: dict[str, Shown]) -> str:
             return f"{column.name} is unusual for its {other}"
         case "zeros":
             unit = 10.0 ** np.ceil(values[0])
-            return f"{column.name} is {'not ' * (test == '<')}a {'whole number' if unit == 1 else f'multiple of {_number(unit)}'}"
+            what = "whole number" if unit == 1 else f"multiple of {_number(unit)}"
+            return f"{column.name} is {'not ' * (test == '<')}a {what}"
         case "weekday":
             days = np.flatnonzero(condition.holds_for(np.arange(7.0)))
             return f"{column.name} is a {' or '.join(calendar.day_name[day] for day in days)}"

@@ -214,6 +214,8 @@ const KEYS = {
   ArrowRight: () => move(0, 1),
   PageUp: () => move(-ROWS_A_PAGE, 0),
   PageDown: () => move(ROWS_A_PAGE, 0),
+  Home: () => move(-Infinity, 0),
+  End: () => move(Infinity, 0),
   Escape: clear,
   " ": () => pick(document.querySelector(".cursor")),
 };
