@@ -2,8 +2,8 @@
 
     python benchmarks/reading.py --megabytes 1000 --folder /tmp/reading
 
-The files are a simulated ledger, repeated with new keys and amounts up to the size asked for. Each reading is timed in a
-process of its own, after the imports and with the file in the page cache. The best of several counts.
+The files are a simulated ledger, repeated with new keys and amounts up to the size asked for. Each reading is timed in
+a process of its own, after the imports and with the file in the page cache. The best of several counts.
 """
 
 import argparse
@@ -41,11 +41,17 @@ def as_features(rows: pl.DataFrame) -> pl.DataFrame:
     return rows.select("amount", "is_fraud").with_columns(pl.Series(f"v{i}", values) for i, values in enumerate(noise))
 
 
+def with_blanks(rows: pl.DataFrame) -> pl.DataFrame:
+    sometimes = pl.when(pl.col("transaction_id") % 4 == 0)
+    return by_day(rows).with_columns(balance=sometimes.then("balance"), note=sometimes.then("channel"))
+
+
 EUROPEAN = {"separator": ";", "decimal_comma": True}
 CASES = {
     "csv-timestamps": Case(".csv", writing={"datetime_format": "%Y-%m-%d %H:%M:%S"}),
     "csv-dates": Case(".csv", by_day),
     "csv-european": Case(".csv", by_day, EUROPEAN | {"float_precision": 2, "line_terminator": "\r\n"}, EUROPEAN),
+    "csv-blanks": Case(".csv", with_blanks),
     "csv-numbers": Case(".csv", as_features),
     "parquet": Case(".parquet"),
 }

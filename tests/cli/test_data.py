@@ -71,7 +71,7 @@ def test_bad_input_exits_2_with_one_message(statement):
 def test_python_reads_and_writes_in_a_files_layout(statement, tmp_path):
     data = cf.read(statement)
     cf.write(data.to_pandas(), tmp_path / "like.csv", like=statement)
-    assert (tmp_path / "like.csv").read_text(encoding="utf-8-sig") == STATEMENT.split("\n\n")[1]
+    assert (tmp_path / "like.csv").read_text(encoding="cp1252") == STATEMENT.split("\n\n")[1]
     cf.write(pd.DataFrame({0: [1.5, None], "a b": ["x", "y"]}), tmp_path / "plain.csv")
     assert (tmp_path / "plain.csv").read_text() == "0,a b\n1.5,x\n,y\n"
 

@@ -236,3 +236,56 @@ def test_a_value_far_down_decides_the_type(saved):
     frame = load(saved("size,code,day\n" + "1,12,01/02/2024\n" * 5000 + "1.5,012,13/02/24 09:30\n")).frame
     assert frame.row(0) == (1.0, "12", datetime(2024, 2, 1))
     assert frame.row(-1) == (1.5, "012", datetime(2024, 2, 13, 9, 30))
+
+
+def test_a_short_row_is_named(saved, caplog):
+    frame = load(saved(CLEAN.replace(",746.50", ""))).frame
+    assert frame["balance"].to_list() == [1996.5, None, 2846.75, 2806.65]
+    assert "1 row(s) of data.csv have fewer cells than there are columns (the first is data row 2)" in caplog.text
+    caplog.clear()
+    load(saved(CLEAN.replace("746.50", "").replace("Rent", '"Rent,\nflat 2"') + "\nTotal,,806.65\n"))
+    assert "fewer cells" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (CLEAN.replace("Rent,", ""), "Data row 2 .* too few cells"),
+        (CLEAN.replace("746.50", "746.50,,lost"), "more cells than there are columns .* data row 2"),
+        (CLEAN.replace(".", ","), "more cells than there are columns"),
+        (CLEAN.replace("Rent", "Rent\nflat 2"), "Data row 3 .* too few cells"),
+        (CLEAN + "soon,Baker,-1.00,\n", "'date' holds dates, but 1 .* data row 5"),
+    ],
+)
+def test_cells_out_of_place_are_refused(saved, content, message):
+    with pytest.raises(CounterfoilError, match=message):
+        load(saved(content))
+
+
+def test_one_column_of_decimal_commas(saved):
+    assert load(saved("amount\n1,5\n12,25\n3\n")).frame["amount"].to_list() == [1.5, 12.25, 3]
+
+
+def test_rows_without_a_date_are_not_notes_where_many_have_none(saved):
+    text = "id,closed,refund\n" + "".join(f"{i},2024-03-13,5.50\n{i + 50},,\n" for i in range(10))
+    assert len(load(saved(text)).frame) == 20
+
+
+@pytest.mark.parametrize(
+    "title",
+    [
+        "Account,DE89 3704 0044 0532 0130 00,Ada Quill,EUR",
+        "Statement,Ada Quill,Main,",
+        "Ada Quill,Main,2024-03-31,9.50",
+    ],
+)
+def test_a_title_is_not_taken_for_a_missing_header(saved, title):
+    source = load(saved(f"{title}\n{BODY}"))
+    assert source.frame.rows() == ROWS
+    assert "Quill" not in source.layout.model_dump_json()
+
+
+def test_the_wrong_encoding_is_named(saved):
+    for text in (CLEAN, "dépôt,x\n1,2\n"):
+        with pytest.raises(CounterfoilError, match="cannot be read as utf-8"):
+            load(saved(text.encode("cp1252")), encoding="utf-8")

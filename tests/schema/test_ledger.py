@@ -170,3 +170,31 @@ def test_order_and_zone_survive_a_clock_change():
     )
     frame = pl.DataFrame({"account": "A-7", "time": times, "amount": -1.5})
     assert_frame_equal(ledger_of(frame.reverse())[1].rows, frame)
+
+
+place = pl.int_range(pl.len()).over("account")
+BLANKS = {
+    "balance at the day's end": pl.when(pl.struct("account", "date").is_last_distinct()).then(balance),
+    "balance at the end": pl.when(pl.col("account").is_last_distinct()).then(balance),
+    "pending rows": pl.when(place < pl.len().over("account") - 2).then(pl.col("date", "balance")),
+}
+
+
+@pytest.mark.parametrize("arrange", [ORDERS["by account"], ORDERS["by account, newest first"]])
+@pytest.mark.parametrize("blanks", BLANKS.values(), ids=BLANKS)
+def test_blank_dates_and_balances_come_back(truth, blanks, arrange):
+    frame = arrange(truth.with_columns(blanks.name.keep()))
+    source, ledger = ledger_of(frame)
+    assert not ledger.rows["date"].has_nulls()
+    rows = from_ledger(ledger.rows, ledger.amount, ledger.balance, ledger.form, source.schema)
+    assert_frame_equal(in_file_order(rows, ledger.form, source.schema), frame)
+
+
+def test_blank_amounts_come_back_and_scattered_blanks_keep_their_share(truth):
+    chance = pl.Series(np.random.default_rng(2).random(len(truth)))
+    frame = truth.with_columns(pl.when(chance > 0.05).then(amount).name.keep())
+    frame = frame.with_columns(balance=pl.when(chance < 0.7).then(amount.fill_null(0).cum_sum().over("account")))
+    source, ledger = ledger_of(frame)
+    rows = from_ledger(ledger.rows, ledger.amount, ledger.balance, ledger.form, source.schema)
+    assert rows["amount"].equals(frame["amount"])
+    assert rows["balance"].null_count() == pytest.approx(frame["balance"].null_count(), abs=3)

@@ -15,7 +15,7 @@ from counterfoil.schema import words
 from counterfoil.schema.given import Given, refuse
 from counterfoil.schema.infer import MONEY_ROLES
 from counterfoil.schema.model import NUMERIC, TEMPORAL
-from counterfoil.schema.sample import known_values, spread
+from counterfoil.schema.sample import SAMPLE_ROWS, known_values, spread
 from counterfoil.schema.types import CODED, ENOUGH_ROWS
 
 logger = logging.getLogger(__name__)
@@ -101,12 +101,13 @@ def _expected(name: str, given: Given) -> str | None:
 
 
 def _as_expected(values: pl.Series, layout: Layout, expected: str | None) -> pl.Series:
-    """Numbers that a large file's reader parsed on its way are text again, if text is what is wanted."""
+    """What a large file's reader parsed on its way is text again, if something else is wanted of it."""
     column = layout.columns[values.name]
-    if not (layout.dialect and column.number and values.dtype.is_numeric()):
+    if values.dtype == pl.String or not (layout.dialect and (column.number or column.date)):
         return values
-    if expected == "text" or (expected in ("code", "date", "time") and values.dtype.is_float()):
-        values, column.number = spell(values, column), None
+    suited = ("date", "time") if column.date else ("number", "boolean")
+    if expected == "text" or (expected not in (None, *suited) and not values.dtype.is_integer()):
+        values, column.number, column.date = spell(values, column), None, None
     return values
 
 
@@ -121,17 +122,28 @@ def _candidate(column: pl.Series, expected: str | None, trimmed: bool, problems:
     examples = _examples(column)
     if (kind := _kind_of(examples, expected)) is None:
         return None
+    # Text that the examples show to be no more than that is not parsed in full, unless a mistake must be located.
+    is_spared = problems is None or expected == "code"
+    if is_spared and len(column) > 2 * SAMPLE_ROWS and not _complete(examples, examples, kind, expected)[0]:
+        return None
     text = column if trimmed else column.str.strip_chars()
-    readings = {}
+    found, tried = _complete(text, examples, kind, expected)
+    if tried and not found:
+        nearest = min((values for values, _ in tried.values()), key=pl.Series.null_count)
+        _report_mistakes(text, nearest, expected, problems)
+    return found
+
+
+def _complete(
+    text: pl.Series, examples: pl.Series, kind: str, expected: str | None
+) -> tuple[_Candidate | None, Readings]:
+    """The readings that leave only words for a blank unread, and the last that were tried."""
+    readings: Readings = {}
     for readings in _attempts(text, examples, kind, expected):
         missed = {key: _missed(text, values) for key, (values, _) in readings.items()}
         if complete := [key for key in readings if missed[key].str.contains(words.BLANK).all()]:
-            return _Candidate({key: readings[key] for key in complete}, missed[complete[0]])
-    if readings:
-        _report_mistakes(
-            text, min((values for values, _ in readings.values()), key=pl.Series.null_count), expected, problems
-        )
-    return None
+            return _Candidate({key: readings[key] for key in complete}, missed[complete[0]]), readings
+    return None, readings
 
 
 def _missed(text: pl.Series, parsed: pl.Series) -> pl.Series:
@@ -211,10 +223,12 @@ def _dates_in_digits(values: pl.Series, expected: str | None) -> Readings:
 
 def _report_mistakes(text: pl.Series, parsed: pl.Series, expected: str | None, problems: list[str] | None) -> None:
     """A column of amounts or dates with a few other values must not quietly turn into text."""
+    if expected == "code" or parsed.dtype == pl.Boolean:
+        return
     failed = (parsed.is_null() & ~text.str.contains(words.BLANK)).arg_true()
     share = parsed.count() / (parsed.count() + len(failed))
     is_lone = len(failed) == 1 and parsed.count() > 2
-    if expected == "code" or parsed.dtype == pl.Boolean or (expected is None and share < NEARLY_ALL and not is_lone):
+    if expected is None and share < NEARLY_ALL and not is_lone:
         return
     kind = "date" if parsed.dtype.is_temporal() else "number"
     fault = f"Column '{text.name}' holds {kind}s, but {len(failed):,} of its values cannot be read as one"

@@ -10,6 +10,7 @@ from counterfoil.files.layout import ColumnLayout, DateStyle, Layout
 from counterfoil.schema import words
 from counterfoil.schema.given import Given
 from counterfoil.schema.sample import known_values
+from counterfoil.schema.types import is_by_day
 
 logger = logging.getLogger(__name__)
 
@@ -65,7 +66,7 @@ def _date_beside(frame: pl.DataFrame, clock: str, given: Given) -> str | None:
 
 def _has_no_times(values: pl.Series) -> bool:
     if isinstance(values.dtype, pl.Datetime):
-        return values.dtype.time_zone is None and bool((values.dt.time().to_physical() == 0).all())
+        return values.dtype.time_zone is None and is_by_day(values)
     return values.dtype == pl.Date
 
 

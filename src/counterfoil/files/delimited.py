@@ -13,7 +13,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.files import limits, syntax
 from counterfoil.files.delimited_writing import unguarded, write
 from counterfoil.files.head import SAMPLE_ROWS, Head, Row, find_head, rows_of, separator_fit
-from counterfoil.files.layout import ColumnLayout, Dialect, Label, Layout, NumberStyle, unique_names
+from counterfoil.files.layout import ColumnLayout, DateStyle, Dialect, Label, Layout, NumberStyle, unique_names
 from counterfoil.files.numbers import plain_decimals
 from counterfoil.files.options import Reading
 from counterfoil.files.outline import other_lines, without
@@ -25,11 +25,14 @@ __all__ = ["read", "write"]
 logger = logging.getLogger(__name__)
 
 SEPARATORS = ";\t|,"  # on a tie, commas are the likeliest to be part of the values
-LARGE_BYTES = 8 << 20  # from here on, it pays to parse plain numbers while the text is being split
+LARGE_BYTES = 8 << 20  # from here on, it pays to parse plain numbers and dates while the text is being split
+
+ISO_DATE = DateStyle(pattern="%Y-%m-%d")
 
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 
-Plain = dict[int, NumberStyle | None]  # by column: the spelling of decimals, or None for whole numbers
+Plain = dict[int, NumberStyle | DateStyle | None]  # by column: the spelling of decimals or dates; None if whole numbers
 
 
 class Hints(Reading, total=False):
@@ -57,14 +60,14 @@ class _Body:
     def counts(self) -> Array:
         return syntax.count_cells(self.data, self.start, self.separator)
 
-    def cells(self, width: int, numbers: Plain) -> pl.DataFrame:
-        """Trimmed text or null, but for the columns in `numbers`. Raises a Polars error if a row does not fit."""
+    def cells(self, width: int, plain: Plain) -> pl.DataFrame:
+        """Trimmed text or null, but for the columns in `plain`. Raises a Polars error if a row does not fit."""
         lines = syntax.count_lines(self.data, self.start)
         if lines * width > max(limits.FREE_CELLS, limits.MAX_CELLS_A_BYTE * len(self.data)):
             raise CounterfoilError(
                 f"{self.path} has {width:,} columns, but most of its {lines:,} lines are far shorter."
             )
-        floats = {i: style.point for i, style in numbers.items() if style}
+        floats = {i: style.point for i, style in plain.items() if isinstance(style, NumberStyle)}
         rows = pl.scan_csv(
             self.data if isinstance(self.data, bytes) else self.path,
             has_header=False,
@@ -75,16 +78,17 @@ class _Body:
             missing_columns="insert",
             glob=False,
         )
-        whole, text = (
-            pl.nth([i for i in numbers if i not in floats]),
-            pl.nth([i for i in range(width) if i not in numbers]),
-        )
+        whole = pl.nth([i for i, style in plain.items() if style is None])
+        days = pl.nth([i for i, style in plain.items() if style is ISO_DATE])
+        text = pl.nth([i for i in range(width) if i not in plain])
+        # These would parse, but are not what they seem: 007, +4416 and 13-03-24.
         is_code = (whole.str.starts_with("0") & (whole.str.len_bytes() > 1)) | whole.str.starts_with("+")
-        frame = rows.with_columns(
-            whole.cast(pl.Int64), text.str.strip_chars(), is_code.name.suffix(" is code")
-        ).collect()
-        if codes := {int(flags.name.split()[0]) for flags in frame[:, width:] if flags.any()}:
-            return self.cells(width, {i: style for i, style in numbers.items() if i not in codes})
+        is_no_day = (days.str.len_bytes() != len("2024-03-13")) | days.str.starts_with("0")
+        doubts = is_code.name.suffix(" in doubt"), is_no_day.name.suffix(" in doubt")
+        parsed = whole.cast(pl.Int64), days.str.to_date(ISO_DATE.pattern, cache=False), text.str.strip_chars()
+        frame = rows.with_columns(*parsed, *doubts).collect()
+        if doubted := {int(flags.name.split()[0]) for flags in frame[:, width:] if flags.any()}:
+            return self.cells(width, {i: style for i, style in plain.items() if i not in doubted})
         if len(frame) < lines and self.data.find(b"\r") >= 0:
             frame = frame.with_columns(text.str.replace_all("\r\n", "\n", literal=True))
         emptied = [column for column in frame[:, :width] if column.dtype == pl.String and (column == "").any()]
@@ -92,15 +96,17 @@ class _Body:
 
 
 def read(path: Path, options: Hints) -> tuple[pl.DataFrame, Layout]:
-    """Every cell as trimmed text, or null. In a large file, columns of plain numbers are parsed already."""
+    """Every cell as trimmed text, or null. In a large file, columns of plain numbers and dates are parsed already."""
     data, dialect = read_utf8(path, options.get("encoding"), options.get("encoding_like"))
     dialect.separator, rows = _sample(data, options.get("separator"), path)
     head = find_head(rows, options.get("header"), path.name)
     top, sample = rows[head.first], rows[head.first + head.has_header :]
+    if "\ufffd" in "".join(head.labels) and "\ufffd".encode() not in data[top.start : top.end]:
+        raise undecodable(path, dialect.encoding)
     body = _Body.of(data, top.end if head.has_header else top.start, dialect.separator, path)
-    numbers = _plain_numbers(sample, head.labels) if len(data) >= LARGE_BYTES and not options.get("as_text") else {}
-    frame = _table(body, head.labels, numbers)
-    return _named(frame, head, [top, *sample], numbers, dialect)
+    plain = _plain_columns(sample, head.labels) if len(data) >= LARGE_BYTES and not options.get("as_text") else {}
+    frame = _table(body, head.labels, plain)
+    return _named(frame, head, [top, *sample], plain, dialect)
 
 
 def _sample(data: Data, asked: str | None, path: Path) -> tuple[str, list[Row]]:
@@ -112,6 +118,8 @@ def _sample(data: Data, asked: str | None, path: Path) -> tuple[str, list[Row]]:
             raise CounterfoilError("--separator is one character, or the word tab.")
     elif declared := re.match(rb'"?sep=([^"\r\n\x80-\xff])"?\r?\n', start):
         separators = declared[1].decode()
+    elif re.match(rb"[^,;\t|\d]+\n(?:-?[\d.]+(?:,\d+)?\r?\n)+[-\d.,]*\s*$", start) and b"," in start:
+        separators = ";"  # one column, with decimal commas
     else:
         separators = "".join(separator for separator in SEPARATORS if separator.encode() in start) or ","
     samples = {separator: syntax.sample_rows(data, separator) for separator in separators}
@@ -122,23 +130,25 @@ def _sample(data: Data, asked: str | None, path: Path) -> tuple[str, list[Row]]:
     return best, samples[best]
 
 
-def _plain_numbers(sample: list[Row], labels: list[str]) -> Plain:
-    """The columns that begin with numbers that Polars can parse, all with one decimal mark."""
+def _plain_columns(sample: list[Row], labels: list[str]) -> Plain:
+    """The columns that begin with dates or numbers that Polars can parse, all with one decimal mark."""
     styles: Plain = {}
     for i, label in enumerate(labels):
         cells = [row.cells[i] for row in sample if i < len(row.cells) and row.cells[i]]
         if cells and all(map(_WHOLE.fullmatch, cells)):
             styles[i] = None
+        elif cells and all(map(_ISO_DATE.fullmatch, cells)) and not words.names_code(label):
+            styles[i] = ISO_DATE
         elif (style := plain_decimals(cells)) and not (words.names_code(label) or words.says(label, words.DAY)):
             styles[i] = style
-    point = next((style.point for style in styles.values() if style), ".")
-    return {i: style for i, style in styles.items() if style is None or style.point == point}
+    point = next((style.point for style in styles.values() if isinstance(style, NumberStyle)), ".")
+    return {i: style for i, style in styles.items() if getattr(style, "point", point) == point}
 
 
-def _table(body: _Body, labels: list[str], numbers: Plain) -> pl.DataFrame:
+def _table(body: _Body, labels: list[str], plain: Plain) -> pl.DataFrame:
     width = len(labels)
     try:
-        frame = body.cells(width, numbers)
+        frame = body.cells(width, plain)
     except pl.exceptions.PolarsError:
         limits.check_columns(widest := int(body.counts().max(initial=width)), f"A row of {body.path}")
         try:
@@ -150,7 +160,10 @@ def _table(body: _Body, labels: list[str], numbers: Plain) -> pl.DataFrame:
         _refuse_long_rows(without(frame, others), width, body.path)
     frame = without(frame[:, :width], others)
     last = max(i for i in range(width) if labels[i] or frame[:, i].count() or not i)
-    if frame[:, last].has_nulls():
+    blanks = frame[:, last].null_count()
+    # Counting every row's cells is slow. In a large file, it will do if the blanks in the last column are all written.
+    is_large = len(body.data) >= LARGE_BYTES and last == width - 1
+    if blanks and not (is_large and blanks == syntax.count_blank_ends(body.data, body.start, body.separator)):
         counts = body.counts()
         is_open_ended = body.data[-1:] != b"\n" and len(counts) - 1 not in others
         _check_short_rows(frame, np.delete(counts, others) <= last, is_open_ended, body.path)
@@ -188,7 +201,7 @@ def _check_short_rows(frame: pl.DataFrame, is_short: Array, is_open_ended: bool,
 
 
 def _named(
-    frame: pl.DataFrame, head: Head, sample: list[Row], numbers: Plain, dialect: Dialect
+    frame: pl.DataFrame, head: Head, sample: list[Row], plain: Plain, dialect: Dialect
 ) -> tuple[pl.DataFrame, Layout]:
     """The columns under their names, and how each was written. `sample` is the top row and the rows of data."""
     labels = unguarded(pl.Series(head.labels)).to_list()
@@ -197,9 +210,11 @@ def _named(
         if label or frame[:, i].count() or (i < len(labels) - 1 and not head.has_header):
             quotes = [(bool(row.cells[i]), row.quoted[i]) for row in rows if len(row.cells) >= len(top.cells) > i]
             blanks = {quoted for filled, quoted in quotes if not filled}
+            style = None if frame[:, i].dtype == pl.String else plain[i] or NumberStyle()
             columns[name] = ColumnLayout(
                 label=label,
-                number=(numbers.get(i) or NumberStyle()) if frame[:, i].dtype.is_numeric() else None,
+                number=style if isinstance(style, NumberStyle) else None,
+                date=style if isinstance(style, DateStyle) else None,
                 quoted=({quoted for filled, quoted in quotes if filled} or blanks) == {True},
                 quoted_blanks=blanks == {True},
             )

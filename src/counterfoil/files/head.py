@@ -101,9 +101,11 @@ def find_head(rows: list[Row], header: bool | None, name: str) -> Head:
     elif first:
         logger.info(f"Left out {first} line(s) of title above the table.")
     top, body = rows[first].cells, rows[first + has_header :]
-    # Where rows have more cells than the header has names, the extra ones are expected to be empty.
     labels = top if has_header else [""] * max(len(top), usual_width(body), _width_of_dated(body))
-    labels = labels + [""] * (usual_width(body) - len(labels))
+    # Cells past the last name are a column only if few rows use it, for marks such as CR. Else cells have been split.
+    extra = [row for row in body if any(row.cells[len(labels) :])]
+    if len(extra) < len(body) / 2 and all(len(row.cells) <= usual_width(body) and not row.values[-1] for row in extra):
+        labels = labels + [""] * (usual_width(body) - len(labels))
     limits.check_cell(max(len(label.encode()) for label in labels), f"The header of {name}")
     return Head(first, has_header, labels)
 
@@ -125,13 +127,11 @@ def find_first_row(rows: list[Row]) -> tuple[int, bool]:
     if _is_title_pair(rows, last, wide):
         last = wide[wide.index(last) + 1]
         wide = wide[wide.index(last) :]
-    if wordy := [i for i in wide if i <= last and rows[i].is_wordy]:
-        # A saved index leaves the first name blank.
-        best = max(wordy, key=lambda i: min(width, rows[i].filled + (not rows[i].cells[0])))
-        if best == wide[0] or not any(rows[wide[0]].dates) or not _is_like_those_below(rows, wide[0]):
-            return best, True
     first = wide[0] if len(rows[wide[0]].cells) >= width or _is_like_those_below(rows, wide[0]) else last
-    while first < len(rows) - 1 and _has_account_details(rows[first], rows[first + 1 :]):
+    if (wordy := [i for i in wide if i <= last and rows[i].is_wordy]) and not _is_like_those_below(rows, wide[0]):
+        # A saved index leaves the first name blank.
+        first = max(wordy, key=lambda i: min(width, rows[i].filled + (not rows[i].cells[0])))
+    while first < len(rows) - 1 and _is_wide_title(rows[first], rows[first + 1 : first + TELLING_ROWS]):
         first += 1
     return first, rows[first].is_wordy or _names_are_numbers(rows[first], rows[first + 1 :])
 
@@ -147,9 +147,8 @@ def _statement_header(rows: list[Row]) -> int | None:
     counts = {i: count for i, count in counts.items() if count}
     best = max(counts, key=lambda i: (counts[i], i), default=None)
     # With more rows above than a title has, this is a header inside the table.
-    return (
-        None if best is None or sum(any(row.dates) for row in rows[:best]) > max(TELLING_ROWS, counts[best]) else best
-    )
+    above = sum(any(row.dates) for row in rows[: best or 0])
+    return None if best is None or above > max(TELLING_ROWS, counts[best]) else best
 
 
 def _names_a_statement(row: Row) -> bool:
@@ -181,12 +180,13 @@ def _words_over_values(first: Row, below: list[Row]) -> list[str]:
     return [cell for cell in misfits if not words.is_blank(cell)]
 
 
-def _has_account_details(first: Row, below: list[Row]) -> bool:
-    """A title as wide as a statement without a header. Taken for the header, it would be copied to the twin."""
+def _is_wide_title(first: Row, below: list[Row]) -> bool:
+    """Above a statement without a header. Taken for the header, its account details would be copied to the twin."""
     misfits = _words_over_values(first, below)
-    names_a_date = any(says(cell, words.DATE) for cell in misfits)
-    has_details = any(first.dates) or any(map(_ACCOUNT_DETAIL.search, first.cells))
-    return bool(misfits) and not first.is_wordy and any(below[-1].dates) and has_details and not names_a_date
+    if not misfits or not any(below[0].dates) or any(says(cell, words.DATE) for cell in misfits):
+        return False
+    unnamed = any(not cell and is_value for cell, is_value in zip(first.cells[1:], below[0].values[1:], strict=False))
+    return unnamed or any(first.dates) or any(map(_ACCOUNT_DETAIL.search, first.cells))
 
 
 def _names_are_numbers(first: Row, below: list[Row]) -> bool:

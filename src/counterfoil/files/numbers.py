@@ -93,8 +93,8 @@ def read_numbers(text: pl.Series) -> dict[str, Reading]:
     """The column under each decimal mark that fits best, null where a value does not fit."""
     text = text.str.replace_many(_FULL_WIDTH)
     digits, patterns = text.str.extract(_DIGITS.pattern, 0), text.str.replace(_DIGITS.pattern, "#")
-    common = patterns.filter(digits.is_not_null()).alias("pattern").value_counts()
-    common = common.sort("count", "pattern", descending=True)["pattern"].head(MAX_PATTERNS)
+    counts = patterns.filter(digits.is_not_null()).alias("pattern").value_counts()
+    common = counts.sort("count", "pattern", descending=True)["pattern"].head(MAX_PATTERNS)
     has_cents = digits.str.contains(_CENTS).sum() > digits.count() / 2
     signs = _with_implied_signs({p: sign for p in common if (sign := _sign_of(p, has_cents)) is not None})
     if not signs:
@@ -161,8 +161,9 @@ def spell_numbers(values: pl.Series, style: NumberStyle) -> pl.Series:
     parts = text.str.split_exact(".", 1).struct
     whole, fraction = parts[0], parts[1].fill_null("").str.strip_chars_end("0").str.pad_end(style.min_decimals, "0")
     if style.thousands:
-        group = r"(^\d{3}|\d\d)\B" if style.in_lakhs else r"(\d{3})\B"
-        whole = whole.str.reverse().str.replace_all(group, "${1}" + style.thousands).str.reverse()
+        group = r"^\d{1,3}|\d\d" if style.in_lakhs else r"\d{3}"
+        marked = whole.str.reverse().str.replace_all(group, "${0}" + style.thousands)
+        whole = marked.str.strip_suffix(style.thousands).str.reverse()
     digits = pl.when(fraction == "").then(whole).otherwise(whole + style.point + fraction)
     digits = (
         pl.when(text.str.contains("e", literal=True))

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 MAX_FOOTER_ROWS = 50
 MAX_FOOTER_ROWS_WITHOUT_DATES = 5
 MAX_INNER_LINES = 20_000
+MOST_UNDATED = 0.1
 SAMPLE_CELLS = 20_000
 
 
@@ -91,6 +92,19 @@ def _is_rule(row: Row) -> bool:
     return all(re.fullmatch(r"[-=_*+`]{3,}|", cell) for cell in row.cells)
 
 
+def _date_column(sample: list[Row]) -> int | None:
+    """The column that dates nearly every row, if there is one."""
+    column = int(np.sum([row.dates for row in sample], axis=0).argmax())
+    dated = [place for place, row in enumerate(sample) if row.dates[column]]
+    if not dated or len(sample[0].cells) == 1:
+        return None
+    # Lines below the last date are left out of the count, unless they are as full as rows.
+    fewest = min(sample[place].filled for place in dated)
+    rows = [row for place, row in enumerate(sample) if place <= dated[-1] or row.filled >= fewest - 1 > 1]
+    undated = sum(not row.cells[column] and row.filled > 1 for row in rows)
+    return column if undated <= 2 + MOST_UNDATED * len(rows) and len(dated) > len(rows) / 5 else None
+
+
 def _says(row: Row, meaning: re.Pattern[str]) -> bool:
     return any(meaning.fullmatch(words.plain(cell)) for cell in row.texts)
 
@@ -102,17 +116,15 @@ class _Usual:
         self.frame = frame
         sample = rows_of(frame.head(min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // frame.width))))
         sample = [row for row in sample if not _says(row, words.BALANCE_LINE)] or sample
-        dated = np.sum([row.dates for row in sample], axis=0)
-        wide = np.array([row.filled for row in sample]) > sample[0].filled / 2
-        self.date = int(dated.argmax()) if dated.max() > wide.sum() / 3 and frame.width > 1 else None
+        self.date = _date_column(sample)
         if self.date is None:
             rows = sample[: max(1, len(sample) - MAX_FOOTER_ROWS_WITHOUT_DATES, len(sample) // 2)]
         else:
             rows = [row for row in sample if row.dates[self.date]]
         filled = np.array([[bool(cell) for cell in row.cells] for row in rows])
         values = np.array([row.values for row in rows])
-        self.always_filled = filled.all(axis=0)
-        self.of_values = values.any(axis=0) & (values == filled).all(axis=0)
+        self.always_filled: Array = np.asarray(filled.all(axis=0))
+        self.of_values: Array = np.asarray(values.any(axis=0) & (values == filled).all(axis=0))
         self.fewest_values = values.sum(axis=1).min()
 
     def footer(self) -> list[int]:
@@ -139,7 +151,9 @@ class _Usual:
         text = pl.concat_str(pl.all(), separator="\n", ignore_nulls=True)
         suspect = text.str.contains(f"(?im)^(?:{words.TOTAL_START})")
         if self.date is not None:
-            suspect |= pl.nth(self.date).str.contains(r"\pL{3}") | (pl.sum_horizontal(pl.all().is_not_null()) == 1)
+            suspect |= pl.nth(self.date).cast(pl.String).str.contains(r"\pL{3}") | (
+                pl.sum_horizontal(pl.all().is_not_null()) == 1
+            )
         places = places[_places(self.frame[places], suspect)][:MAX_INNER_LINES]
         rows = zip(places.tolist(), rows_of(self.frame[places]), strict=True)
         return [place for place, row in rows if self._is_total(row) or self._is_note(row, at_end=False)]
@@ -178,9 +192,11 @@ class _Usual:
         if row.cells[self.date] in misplaced:
             # Half of a row that a stray line end has split has words there too, but also amounts.
             is_remark = at_end or row.is_wordy or row.cells[self.date].endswith(":")
-            return has_words and is_remark and (gaps > 0 or len(misplaced) > 1)
+            return has_words and is_remark and gaps + len(misplaced) > self.always_filled.sum() / 2
         if gaps < 2:
             return False
         if row.cells[self.date]:
             return at_end and row.values[self.date] and row.filled > 1
-        return row.filled == 1 if row.is_wordy else at_end and sum(row.values) == row.filled and gaps > row.filled / 2
+        if row.is_wordy:
+            return row.filled == 1
+        return at_end and not row.texts and not row.cells[0] and gaps > row.filled / 2  # sums without a word

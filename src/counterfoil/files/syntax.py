@@ -19,7 +19,7 @@ QUOTE, LINE_END = ord('"'), ord("\n")
 
 _CELL = r"""
     [ ]*=?"(?P<quoted>[^"]*(?:""[^"]*)*)"[ ]*(?=END)  # ="007" keeps its zeros in Excel
-  | [ ]*"(?P<loose>(?:(?!SEP")[^\n]){0,1000}?)(?<!\\)"[ ]*(?=END)  # quotes inside that were not doubled
+  | [ ]*"(?P<loose>(?:(?!SEP[ ]*")[^\n]){0,1000}?)(?<!\\)"[ ]*(?=END)  # quotes inside that were not doubled
   | (?P<bare>[^SEP\n]*)
 """
 
@@ -57,6 +57,13 @@ def sample_rows(data: Data, separator: str) -> list[Row]:
 
 def count_lines(data: Data, start: int) -> int:
     return sum(int(np.count_nonzero(piece == LINE_END)) for _, piece in pieces(data, start)) + (data[-1:] != b"\n")
+
+
+def count_blank_ends(data: Data, start: int, separator: str) -> int:
+    """The number of lines that end in the separator."""
+    codes, end = np.frombuffer(data, np.uint8), ord("\r" if data[-2:-1] == b"\r" else "\n")
+    pairs = ((codes[at - 1 : at - 1 + len(piece)], piece) for at, piece in pieces(data, start + 1))
+    return sum(int(np.count_nonzero((before == ord(separator)) & (piece == end))) for before, piece in pairs)
 
 
 def has_regular_quotes(data: Data, start: int, separator: str) -> bool:

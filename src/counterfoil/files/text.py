@@ -43,7 +43,10 @@ def read_utf8(path: Path, asked: str | None, like: str | None = None) -> tuple[D
     """A file as UTF-8 whose lines end in LF or CRLF, and how it was saved. `like` is a related file's encoding."""
     data = _unpacked(path) if _is_gzip(path) else _mapped(path)
     accented = next((start for start, piece in pieces(data) if piece.max() > 127), None)
-    encoding = asked or _encoding_of(data[accented or 0 : (accented or 0) + 2 * PIECE_BYTES], path, like)
+    if asked or (accented is None and b"\0" not in data[:PIECE_BYTES]):
+        encoding = asked or "utf-8"
+    else:  # the guess rests on the first bytes that it is given
+        encoding = _encoding_of(data[accented or 0 : (accented or 0) + PIECE_BYTES], path, like)
     try:
         name = codecs.lookup(encoding).name.replace("ascii", "utf-8").removesuffix("-sig")
         if name in ("utf-16", "utf-32"):
@@ -74,13 +77,8 @@ def pieces(data: Data, start: int = 0) -> Iterator[tuple[int, Array]]:
 
 
 def _encoding_of(sample: bytes, path: Path, like: str | None) -> str:
-    legacy = [like] if like in _LEGACY else _LEGACY
-    found = chardet.detect(
-        sample,
-        max_bytes=max(1, len(sample) - 4 * (len(sample) > PIECE_BYTES)),
-        include_encodings=[*_UNICODE, *legacy],
-        no_match_encoding=None,
-    )
+    choices = [*_UNICODE, *([like] if like in _LEGACY else _LEGACY)]
+    found = chardet.detect(sample, max_bytes=PIECE_BYTES - 1, include_encodings=choices, no_match_encoding=None)
     if (encoding := found["encoding"]) is None:
         raise CounterfoilError(f"{path} is not text. If it is, name its encoding with --encoding.")
     if not encoding.lower().startswith(("ascii", "utf")):

@@ -33,8 +33,8 @@ class Blanks(BaseModel):
         for where in ("latest rows", "earliest rows"):
             run = pl.col("blank").cast(pl.Int8).cum_min(reverse=where == "latest rows")
             in_runs = pl.DataFrame({"blank": blank}).select(run.over(_owners(rows, account)).sum()).item()
-            habits.insert(0, cls(where=where, rate=_rounded(count / accounts)))
-            misses.insert(0, count - in_runs)
+            habits.append(cls(where=where, rate=_rounded(count / accounts)))
+            misses.append(count - in_runs)
         if min(misses) <= (1 - EXPLAINED) * min(count, len(rows) - count):
             return habits[misses.index(min(misses))]
         return cls(where="anywhere", rate=_rounded(count / len(rows)))

@@ -37,7 +37,8 @@ class LedgerForm(BaseModel):
     zero_for_blank: bool = False  # in the unused one of the debit and credit columns
     blank_for_zero: bool = False  # as the amount of a row that moves no money
     blank_times: Blanks | None = None
-    blank_balances: Blanks | None = None
+    blank_balances: Blanks | None = None  # among the rows with a date
+    undated_lack_balance: bool = False
 
 
 @dataclass
@@ -84,10 +85,7 @@ def to_ledger(frame: pl.DataFrame, schema: Schema, *, quiet: bool = False) -> Le
             "in any same-day order. A twin's balances are recomputed from its amounts."
         )
     order = rows[_POSITION].to_numpy().astype(np.int64)
-    form.blank_times, form.blank_balances = (
-        Blanks.of(rows, frame[name].is_null().gather(order), roles.account, schema.roles.time) if name else None
-        for name in (roles.time, roles.balance)
-    )
+    _note_blanks(frame, rows, order, roles, form)
     return Ledger(rows.drop(_POSITION), order, account, amount.astype(np.int64), balance, form, breaks)
 
 
@@ -108,12 +106,7 @@ def from_ledger(
         minor[roles.balance] = pl.lit(pl.Series(-balance if form.balance_is_debt else balance, dtype=pl.Int64))
     scale = 10**form.decimals
     rows = rows.with_columns((units / scale).round(form.decimals).alias(name) for name, units in minor.items() if name)
-    habits = {roles.time: form.blank_times, roles.balance if balance is not None else None: form.blank_balances}
-    rows = rows.with_columns(
-        pl.when(~habit.among(rows, roles.account, str(roles.time))).then(name).alias(name)
-        for name, habit in habits.items()
-        if name and habit
-    )
+    rows = _with_blanks(rows, roles, form)
     return rows.select(
         *(name for name in schema.names if name in rows), *(c for c in rows.columns if c not in schema.names)
     )
@@ -156,6 +149,30 @@ def _form_of(frame: pl.DataFrame, schema: Schema, roles: Roles) -> LedgerForm:
         form.negative_debits = bool((debit < 0).sum() > (debit > 0).sum())
         form.zero_for_blank = bool((debit == 0).sum() > debit.null_count())
     return form
+
+
+def _note_blanks(frame: pl.DataFrame, rows: pl.DataFrame, order: Array, roles: Roles, form: LedgerForm) -> None:
+    """`rows` are those of `frame` in `order`, and all have a time."""
+    time = str(roles.time)
+    undated = frame[time].is_null().gather(order)
+    form.blank_times = Blanks.of(rows, undated, roles.account, time)
+    if roles.balance:
+        blank = rows[roles.balance].is_null()
+        form.undated_lack_balance = (blank & undated).sum() > undated.sum() / 2
+        form.blank_balances = Blanks.of(rows.filter(~undated), blank.filter(~undated), roles.account, time)
+
+
+def _with_blanks(rows: pl.DataFrame, roles: Roles, form: LedgerForm) -> pl.DataFrame:
+    if not (form.blank_times or form.blank_balances):
+        return rows
+    time, undated = str(roles.time), pl.repeat(False, len(rows), eager=True)
+    undated = form.blank_times.among(rows, roles.account, time) if form.blank_times else undated
+    blanks = {time: undated}
+    if roles.balance and roles.balance in rows:
+        blank = blanks[roles.balance] = undated & form.undated_lack_balance
+        if form.blank_balances:
+            blank.scatter((~undated).arg_true(), form.blank_balances.among(rows.filter(~undated), roles.account, time))
+    return rows.with_columns(pl.when(~blank).then(pl.col(name)).alias(name) for name, blank in blanks.items())
 
 
 def _log_blanks(frame: pl.DataFrame, roles: Roles) -> None:

@@ -143,7 +143,8 @@ class RoleFinder:
                 swapped = self._used(second).sum() > 2 * self._used(first).sum() + signs.BY_CHANCE
                 pairs.append((second, first) if swapped else (first, second))
         for debit, credit in pairs:
-            one, both = (self._used(debit) ^ self._used(credit)).sum(), (self._used(debit) & self._used(credit)).sum()
+            out, into = self._used(debit), self._used(credit)
+            one, both = int((out ^ into).sum()), int((out & into).sum())
             named = (
                 says(debit, words.DEBIT) and says(credit, words.CREDIT) and not self._has_single_amount(debit, credit)
             )

@@ -8,7 +8,7 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.schema import words
 from counterfoil.schema.model import Roles
-from counterfoil.schema.sample import spread
+from counterfoil.schema.sample import SAMPLE_ROWS, spread
 from counterfoil.schema.words import says
 
 logger = logging.getLogger(__name__)
@@ -75,9 +75,14 @@ def with_sign_convention(frame: pl.DataFrame, roles: Roles, *, quiet: bool = Tru
     if not roles.amount or roles.money_in or roles.sign:
         return roles
     rows = spread(frame)
-    money_in, moves_with = _type_column(rows, roles)
-    if money_in and len(rows) < len(frame) and frame[money_in[0]].n_unique() > 2:
-        money_in, moves_with = _type_column(frame, roles)  # a rare type may not be in the sample
+    is_unsigned = _count(rows[roles.amount] < 0) <= (1 - EXPLAINED) * len(rows)
+    histories = _histories(frame, roles) if roles.balance and is_unsigned else rows
+    money_in, moves_with = _type_column(histories, roles)
+    if money_in and len(histories) < len(frame):  # a rare type may not be in the sample
+        types = frame[money_in[0]]
+        if types.n_unique() > histories[types.name].n_unique():
+            unseen = ~types.is_in(histories[types.name].unique().implode(), nulls_equal=True)
+            money_in, moves_with = _type_column(_histories(frame, roles, unseen), roles)
     if money_in:
         return roles.model_copy(update={"money_in": money_in})
     spending = _shown_as_spending(rows.head(READ_ROWS), roles, moves_with)
@@ -92,10 +97,30 @@ def with_sign_convention(frame: pl.DataFrame, roles: Roles, *, quiet: bool = Tru
     return roles.model_copy(update={"sign": "money-out" if spending else "money-in"})
 
 
+def _histories(frame: pl.DataFrame, roles: Roles, wanted: pl.Series | None = None) -> pl.DataFrame:
+    """A sample in which balances follow on each other: whole accounts, with those of the `wanted` rows among them."""
+    if len(frame) <= 2 * SAMPLE_ROWS or not roles.account:
+        return spread(frame) if wanted is None else frame
+    owners = frame[roles.account]
+    chosen = spread(owners).unique().sort()
+    chosen = chosen.gather_every(
+        max(
+            1, len(chosen) * len(frame) // (SAMPLE_ROWS * owners.to_frame().select(pl.first().approx_n_unique()).item())
+        )
+    )
+    if wanted is not None:
+        chosen = pl.concat([chosen, owners.filter(wanted)])
+    return frame.filter(owners.is_in(chosen.implode(), nulls_equal=True))
+
+
+def _count(rows: pl.Series) -> int:
+    return int(rows.sum())
+
+
 def _type_column(frame: pl.DataFrame, roles: Roles) -> tuple[tuple[str, str] | None, int]:
     """The column and values that mark money in, if there are such. And 1 or -1 if balances move with or against."""
     amount = frame[roles.amount or ""]
-    positive, negative, votes = (amount > 0).sum(), (amount < 0).sum(), np.zeros(0)
+    positive, negative, votes = _count(amount > 0), _count(amount < 0), np.zeros(0)
     if roles.balance:
         own = frame.select(name for name in (roles.account, roles.time, roles.amount, roles.balance) if name)
         own = in_time_order(own.with_row_index("\0"), roles, is_newest_first(own, roles))
@@ -121,7 +146,7 @@ def _is_current_account(frame: pl.DataFrame) -> bool:
 
 def _lead(amount: pl.Series) -> int:
     """Above zero if over two thirds of the amounts are positive."""
-    return int((amount > 0).sum() - 2 * (amount < 0).sum())
+    return _count(amount > 0) - 2 * _count(amount < 0)
 
 
 def _is_spending_by_custom(frame: pl.DataFrame, roles: Roles, moves_with: int) -> bool:
@@ -186,7 +211,7 @@ def _shown_as_spending(frame: pl.DataFrame, roles: Roles, moves_with: int) -> bo
         usual = text.drop_nulls().alias("value").value_counts().top_k(MAX_DIRECTION_VALUES, by=["count", "value"])
         meaning = {value: direction_in(value) for value in usual["value"]}
         meanings.append(text.replace_strict(meaning, default=0, return_dtype=pl.Int64).fill_null(0))
-        thanked = [value for value in meaning if says(value, words.CARD_REPAID)]
+        thanked = [value for value in meaning if says(value[:LONGEST_READ], words.CARD_REPAID)]
         repaid += int(sign.filter(text.is_in(thanked)).sum())
     if repaid and repaid * sign.sum() <= 0:  # a card is paid off seldom, and against the run of its amounts
         return repaid < 0

@@ -1,10 +1,12 @@
 """Deciding a column's type from its values and name, and holding it in that type's dtype."""
 
 import re
+from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 
+from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.schema import words
 from counterfoil.schema.model import NUMERIC, TEMPORAL, Column, ColumnType
@@ -33,33 +35,37 @@ def without_noise(values: pl.Series) -> tuple[pl.Series, int | None]:
     """Numbers rounded to the fewest decimal places that hold them all, and those places, if there are such."""
     if not values.dtype.is_float():
         return values, 0
-    places = _decimals(known_values(values, GLANCE))
-    if places is not None and not _is_rounded(values, places):
-        places = _decimals(values.drop_nulls())
-        return values.cast(pl.Float64) if places is None else values.cast(pl.Float64).round(places), places
-    return values.cast(pl.Float64), places
-
-
-def _is_rounded(values: pl.Series, places: int) -> bool:
-    arrays = (chunk.drop_nulls().to_numpy() for chunk in values.cast(pl.Float64).get_chunks())
-    pieces = (array[start : start + CACHED_ROWS] for array in arrays for start in range(0, len(array), CACHED_ROWS))
+    seen = known_values(values, GLANCE).to_numpy()
+    size = float(np.abs(seen).max(initial=0))
+    places, is_exact = _decimals(seen, 0, size), True
     with np.errstate(over="ignore"):
-        return all((piece.round(places) == piece).all() for piece in pieces)
+        for piece in _pieces(values):
+            if places is None:
+                break
+            if not is_exact or piece.dtype != np.float64 or not (piece.round(places) == piece).all():
+                places, is_exact = _decimals(piece, places, size), False
+    exact = values.cast(pl.Float64)
+    return exact if is_exact or places is None else exact.round(places), places
 
 
-def _decimals(known: pl.Series) -> int | None:
-    """Allows for float32, and for the noise of float sums."""
-    held = known.to_numpy()
+def _pieces(values: pl.Series) -> Iterator[Array]:
+    for chunk in values.get_chunks():
+        array = chunk.drop_nulls().to_numpy()
+        yield from (array[start : start + CACHED_ROWS] for start in range(0, len(array), CACHED_ROWS))
+
+
+def _decimals(held: Array, fewest: int, size: float) -> int | None:
+    """Allows for float32, and for the noise of sums of floats as large as `size`."""
     exact = held.astype(np.float64)
-    noise = min(1e-12 * np.abs(exact).max(initial=0), 1e-6)
+    noise = min(1e-12 * np.abs(exact).max(initial=size), 1e-6)
 
     def fits(places: int, rows: slice) -> bool:
         with np.errstate(over="ignore"):
             return bool((np.abs(exact[rows].round(places).astype(held.dtype) - held[rows]) <= noise).all())
 
     # Float32 has seven digits, so that any of its values fits enough places by accident.
-    most = MAX_DECIMALS if held.dtype == np.float64 else MAX_MONEY_DECIMALS
-    return next((places for places in range(most + 1) if fits(places, slice(64)) and fits(places, slice(None))), None)
+    choices = range(fewest, (MAX_DECIMALS if held.dtype == np.float64 else MAX_MONEY_DECIMALS) + 1)
+    return next((places for places in choices if fits(places, slice(64)) and fits(places, slice(None))), None)
 
 
 def infer_column(values: pl.Series, *, has_currency: bool = False) -> tuple[Column, pl.Series]:
@@ -70,19 +76,27 @@ def infer_column(values: pl.Series, *, has_currency: bool = False) -> tuple[Colu
 
 
 def _column_of(values: pl.Series, decimals: int | None, has_currency: bool) -> Column:
-    name, known = values.name, known_values(values)
+    name = values.name
     if values.dtype == pl.Boolean:
         return Column(name=name, type="boolean")
     if values.dtype.is_temporal():
-        by_day = values.dtype == pl.Date or all((v.dt.time().to_physical() == 0).all() for v in (known, values))
-        return Column(name=name, type="date" if by_day else "timestamp")
+        return Column(name=name, type="date" if is_by_day(values) else "timestamp")
+    if decimals is None:
+        return Column(name=name, type="float")
+    known = known_values(values)
     if values.dtype == pl.String:
         return Column(name=name, type=_text_type(known))
-    if decimals is not None and decimals <= MAX_MONEY_DECIMALS and (has_currency or _is_money(known, decimals)):
+    if decimals <= MAX_MONEY_DECIMALS and (has_currency or _is_money(known, decimals)):
         return Column(name=name, type="money", decimals=decimals)
     if decimals == 0 and (values.dtype.is_integer() or (values.abs() < LARGEST_EXACT).all()):
         return Column(name=name, type=_integer_type(known.cast(pl.Int64), values.count()))
     return Column(name=name, type="float", decimals=decimals)
+
+
+def is_by_day(times: pl.Series) -> bool:
+    """Whether these are dates, or times that are all midnight."""
+    looks = known_values(times, GLANCE), times
+    return times.dtype == pl.Date or all((look.dt.time().to_physical() == 0).all() for look in looks)
 
 
 def _is_money(known: pl.Series, decimals: int) -> bool:

@@ -124,7 +124,7 @@ YES = re.compile(r"1|y|t|yes|true|ja|oui|si|sim|tak|ano|fraud\w*|bad|positive")
 # What stands for a missing number or date.
 BLANK = (
     r"(?i)^(?:|n/?a|n\.[ad]\.?|n/d|nan|nat|null|none|nil|<na>|\\n|[-+]?inf(?:inity)?"
-    r"|[$€£]? *[-\u2013\u2014?.*]+ *[$€£]?"
+    r"|[$€£]? *[-\u2013\u2014?.*]+ *[$€£]?|(?:0000-00-00|0001-01-01|00[./]00[./]0000)(?:[ T]00:00:00)?"
     r"|#[a-z/0]+[!?]?|unknown|missing|not available|tbd|pending|processing|uncleared|on hold|reserv[a-z]+|vorgemerkt"
     r"|offen|ausstehend|en attente|en cours|pendi?ente|in attesa|in behandeling|blokada|prel[a-zä.]*)$"
 )
