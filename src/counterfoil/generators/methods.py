@@ -68,6 +68,10 @@ def choose(name: str | None, shape: Shape, settings: FitSettings) -> str:
     if settings.pretrained is not None and method.extra != "llm":
         raise CounterfoilError("--pretrained goes with --method gpt2.")
     model_class(name, shape)
+    if settings.device:
+        from counterfoil.generators.neural.training import device_named
+
+        device_named(settings.device)
     return name
 
 

@@ -47,6 +47,7 @@ class FitSettings:
     checkpoint: Path | None = None  # a folder
     pretrained: str | Path | None = None
     diary: Diary | None = None
+    may_copy: bool = False  # in rebalancing, where the output holds the real rows anyway
     start: Any = None  # a model of the same method and columns, to train further
     # Adds a review's samples to the prepared Table or Book, so that the preparation sees real rows alone.
     extend: Callable[..., Any] | None = None

@@ -41,7 +41,8 @@ def learn(
     check_seed(seed)
     if max_time is not None and not max_time > 0:
         raise CounterfoilError("--max-time must be more than 0 seconds.")
-    settings = FitSettings(deadline=time.monotonic() + (max_time or np.inf) * (1 - RESERVED_TIME), **training)
+    deadline = time.monotonic() + (max_time or np.inf) * (1 - RESERVED_TIME)
+    settings = FitSettings(deadline=deadline, may_copy=keep_categories, **training)
     method = choose(method, schema.shape, settings)
     if len(frame) < FEWEST_ROWS:
         raise CounterfoilError(f"A twin needs at least {FEWEST_ROWS} rows to learn from, and there are {len(frame)}.")

@@ -13,6 +13,9 @@ from counterfoil.generators.neural.design import Design
 
 MOST_ROWS, FEWEST_ROWS = 500, 120  # in a batch
 FEWEST_STEPS, MOST_STEPS = 20, 100  # in an epoch
+# A critic that sees a row too often learns it by heart, and the generator then copies it.
+MOST_PASSES = 100
+MOST_FAVOUR = 3  # how much more often a row of a rare class is seen
 
 
 @dataclass(frozen=True)
@@ -25,7 +28,9 @@ class Batch:
 class Batches:
     """Rows are sorted into cells, by class and by the category that a cue asks for. A cell is drawn, then a row."""
 
-    def __init__(self, coded: Coded, coding: Coding, design: Design, device: torch.device) -> None:
+    def __init__(
+        self, coded: Coded, coding: Coding, design: Design, device: torch.device, may_copy: bool = False
+    ) -> None:
         self.design, self.coding, self.device = design, coding, device
         self.classes, self.choices, self.numbers = map(torch.from_numpy, (coded.classes, coded.choices, coded.numbers))
         size = int(np.clip(len(coded) // 4, FEWEST_ROWS, MOST_ROWS))
@@ -38,7 +43,11 @@ class Batches:
         counts = np.bincount(cells, minlength=coding.classes * (coding.entries + 1))
         self.members = torch.from_numpy(np.argsort(cells, kind="stable") // entries.shape[1])
         self.counts, self.starts = torch.from_numpy(counts), torch.from_numpy(np.cumsum(counts) - counts)
-        self.weights = torch.from_numpy(_cell_weights(counts.reshape(coding.classes, -1), coded, coding).ravel())
+        sizes = np.bincount(coded.classes, minlength=coding.classes)
+        favour = np.sqrt(sizes.max() / sizes.clip(1)).clip(max=np.inf if may_copy else MOST_FAVOUR)
+        weights = _cell_weights(counts.reshape(coding.classes, -1), coding) * (sizes * favour)[:, None]
+        self.weights = torch.from_numpy(weights.ravel())
+        self.most_epochs = np.inf if may_copy else MOST_PASSES * len(coded) / (self.steps * size)
 
     def draw(self) -> Batch:
         run, shape = min(self.design.run, len(self.classes)), (self.groups, self.design.together)
@@ -67,9 +76,9 @@ class Batches:
         )
 
 
-def _cell_weights(counts: Array, coded: Coded, coding: Coding) -> Array:
-    """Classes go by the root of their size, columns evenly, and categories by the logarithm of theirs."""
+def _cell_weights(counts: Array, coding: Coding) -> Array:
+    """Within a class, columns go evenly, and categories by the logarithm of their size."""
     weights = np.log1p(counts)
     for run in (*coding.categories.values(), slice(coding.entries, None)):
         weights[:, run] /= weights[:, run].sum(axis=1, keepdims=True).clip(1e-9)
-    return weights * np.sqrt(np.bincount(coded.classes, minlength=coding.classes))[:, None]
+    return weights

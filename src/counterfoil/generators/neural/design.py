@@ -22,3 +22,8 @@ class Design:
     def run(self) -> int:
         """How many consecutive rows depend on each other."""
         return self.together if self.body == "lstm" else 1
+
+    @property
+    def scored_together(self) -> int:
+        """A recurrent method's MMD is of pairs of consecutive rows, or its best epoch could know nothing of time."""
+        return min(self.run, 2)

@@ -6,7 +6,6 @@ import torch
 from counterfoil.arrays import Array
 from counterfoil.generators.neural.coding import Coding
 from counterfoil.generators.neural.design import Design
-from counterfoil.generators.neural.heads import bounded
 from counterfoil.generators.neural.networks import Generator, noise_size
 
 RARE = 0.005  # commoner rows are found by drawing enough of them, which follows the twin more closely
@@ -41,8 +40,7 @@ def outputs_of(
     noise = rng.standard_normal((len(context), noise_size(coding)), np.float32)
     with torch.no_grad():
         inputs = (torch.from_numpy(part).to(device).unflatten(0, (-1, design.run)) for part in (noise, context))
-        raw = generator(*inputs).flatten(0, 1)[:count]
-        outputs = (bounded(raw) if design.encoding == "pixels" else raw).numpy(force=True)
+        outputs = generator(*inputs).flatten(0, 1)[:count].numpy(force=True)
         if (spread := generator.spread()) is not None:
             outputs[:, coding.entries :] += spread.numpy(force=True) * rng.standard_normal(
                 (count, len(spread)), np.float32

@@ -130,11 +130,13 @@ class Modes(Record):
         mode, spike = choice.clip(max=len(self.weights) - 1), choice - len(self.weights)
         places = self.means[mode] + self.spreads[mode] * number
         if self.on_scores:
-            quantiles = ndtr(places)
+            index = marginal.bin_at(ndtr(places))
         else:
-            quantiles = marginal.quantiles_of(_reflected(places, *marginal.ticks_at(np.array([0.0, 1.0]))))
-        quantiles[spike >= 0] = marginal.quantiles(self.spikes[spike[spike >= 0]], rng)
-        return quantiles
+            assert isinstance(marginal.bins, NumberBins)
+            ticks = _reflected(places, *marginal.ticks_at(np.array([0.0, 1.0])))
+            index = marginal.bins.index(marginal.bins.grid.values(np.floor(ticks)))
+        index[spike >= 0] = self.spikes[spike[spike >= 0]]
+        return marginal.quantiles(index, rng)
 
 
 Encoder = Annotated[OneHot | Score | Pixel | Modes, Field(discriminator="kind")]

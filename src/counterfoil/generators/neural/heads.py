@@ -27,8 +27,8 @@ class Heads:
         """Exact choices and shades, so that a critic cannot tell them by their blur, with the gradient of soft ones."""
         logits, numbers = self.split(outputs)
         if self.pixels:
-            shades, size = bounded(numbers), 2 * Pixel.RANGE / SHADES
-            return shades + (((shades / size).floor() + 0.5) * size - shades).detach()
+            size = 2 * Pixel.RANGE / SHADES
+            return numbers + (((numbers / size).floor() + 0.5) * size - numbers).detach()
         noisy = self._below_top(logits - (-torch.rand_like(logits).clamp(min=1e-20).log()).clamp(min=1e-20).log())
         weights = (noisy / TEMPERATURE).exp()
         soft = weights / (weights @ self.members @ self.members.T)
@@ -38,7 +38,3 @@ class Heads:
         owners = self.owner.expand_as(logits)
         tops = logits.new_full((*logits.shape[:-1], self.members.shape[1]), -torch.inf)
         return logits - tops.scatter_reduce(-1, owners, logits.detach(), "amax").gather(-1, owners)
-
-
-def bounded(numbers: Tensor) -> Tensor:
-    return Pixel.RANGE * (numbers / Pixel.RANGE).tanh()

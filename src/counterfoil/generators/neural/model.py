@@ -53,7 +53,7 @@ class Neural(Record):
             some = table.take(np.random.default_rng(0).permutation(len(table))[:PLOTTED_ROWS])
             settings.diary.real, settings.diary.fields = some.columns, table.fields
         with seeded_device(settings, rng) as device:
-            lesson = model._lesson(Batches(learned, coding, cls.design, device), scored, start)
+            lesson = model._lesson(Batches(learned, coding, cls.design, device, settings.may_copy), scored, start)
             model.scores = train(lesson, settings)
         model.weights = weights_of(lesson.network)
         model.corrections = calibrate(lambda classes: model._outputs(model.generator, classes, rng), coding, real)
@@ -102,8 +102,10 @@ class Neural(Record):
         chosen = rng.permutation(groups.max() + 1) < share * (groups.max() + 1)
         held = chosen[groups]
         if chosen.sum() < (2 if cls.design.loss == "elbo" else FEWEST_HELD_FOR_MMD) or held.mean() > 0.5:
-            return real, real.take(rng.permutation(len(real))[:SCORED_ROWS])
-        return real.take(np.flatnonzero(~held)), real.take(rng.permutation(np.flatnonzero(held))[:SCORED_ROWS])
+            held[:] = False
+        firsts = rng.permutation(np.flatnonzero(held) if held.any() else len(real))[:SCORED_ROWS]
+        scored = (firsts[:, None] + np.arange(cls.design.scored_together)).ravel() % len(real)
+        return real.take(np.flatnonzero(~held)), real.take(scored)
 
     def _lesson(self, batches: Batches, scored: Coded, start: Self | None) -> Lesson:
         generator = Generator(self.design, self.coding)
@@ -116,14 +118,16 @@ class Neural(Record):
         if start and isinstance(trainer, Adversarial):
             trainer.warm_up(WARM_UP_STEPS)
         held = Batches(scored, self.coding, self.design, batches.device).at(torch.arange(len(scored))[:, None])
-        discrepancy = Discrepancy(self.coding.vectors(scored))
+        shape = (-1, self.design.scored_together * self.coding.width)
+        discrepancy = Discrepancy(self.coding.vectors(scored).reshape(shape))
+        classes = np.resize(scored.classes, SCORED_ROWS * self.design.scored_together)
 
         def score() -> float:
             if isinstance(trainer, Variational):
                 return float(trainer.negative_elbo(trainer.kept, held))
             # The same noise each time, so that epochs differ only by their weights.
-            made = self._coded(trainer.kept, np.resize(scored.classes, SCORED_ROWS), np.random.default_rng(0))
-            return discrepancy(self.coding.vectors(made))
+            made = self._coded(trainer.kept, classes, np.random.default_rng(0))
+            return discrepancy(self.coding.vectors(made).reshape(shape))
 
         return Lesson(
             network=trainer.kept,
@@ -132,7 +136,7 @@ class Neural(Record):
             score=score,
             measure="held-out loss" if isinstance(trainer, Variational) else "squared MMD",
             steps=batches.steps,
-            epochs=EPOCHS,
+            epochs=EPOCHS if isinstance(trainer, Variational) else int(np.ceil(min(EPOCHS, batches.most_epochs))),
             patience=PATIENCE,
             draw=lambda: self._draw(trainer.kept, PLOTTED_ROWS, Conditions(), np.random.default_rng(0)),
         )

@@ -11,6 +11,7 @@ from counterfoil.generators.neural.design import Design
 MEMORY = 64  # of an LSTM layer
 LEAK = 0.2
 CUE_WEIGHT = 12.0
+NUMBER_GAIN = 5.0  # PyTorch starts a deep network with outputs far narrower than the numbers
 LEAST_SPREAD = 0.02
 
 
@@ -70,6 +71,8 @@ class Generator(nn.Module):
                 hidden,
             )
         self.last = nn.Linear(features, coding.width)
+        with torch.no_grad():
+            self.last.weight[coding.entries :] *= NUMBER_GAIN if design.body != "residual" else 1
         if design.cues:  # it obeys its cue from the first step
             with torch.no_grad():
                 self.last.weight[: coding.entries, features - coding.entries :] += CUE_WEIGHT * torch.eye(

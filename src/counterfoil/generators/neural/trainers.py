@@ -15,9 +15,9 @@ from counterfoil.generators.neural.training import adam, descend
 
 AVERAGE_DECAY = 0.98
 MOMENTA = (0.5, 0.9)
-SLOPE_WEIGHT = 10.0
+SLOPE_WEIGHT, FLATNESS_WEIGHT = 10.0, 0.5
 SLOPE_SHARE = 4  # the gradient penalty is taken on one in this many groups
-MAHALANOBIS_WEIGHT = 0.5
+MAHALANOBIS_WEIGHT = 0.05
 COVARIANCE_ROWS = 20_000
 DIVERGENCE_WEIGHT = 0.1  # of the KL term beside a critic's features
 
@@ -96,21 +96,23 @@ class Adversarial(Trainer):
 
     def _train_critic(self, batch: Batch, made: Tensor) -> None:
         real, fake = self.critic(torch.cat([batch.rows, made]), batch.context.repeat(2, 1, 1)).chunk(2)
-        if self.design.loss == "minimax":
-            loss = softplus(-real).mean() + softplus(fake).mean()
-        else:
-            loss = fake.mean() - real.mean() + SLOPE_WEIGHT * self._slope_penalty(batch, made)
+        some = slice(max(len(made) // SLOPE_SHARE, 2))
+        if self.design.loss == "minimax":  # flat at the real rows, or the game circles (Mescheder and others, 2018)
+            slopes = self._slopes(batch.rows[some].clone(), batch.context[some])
+            loss = softplus(-real).mean() + softplus(fake).mean() + FLATNESS_WEIGHT * slopes.square().mean()
+        else:  # a slope of 1 between real and generated rows (Gulrajani and others, 2017)
+            between = made[some].lerp(batch.rows[some], torch.rand_like(made[some, :1, :1]))
+            slopes = self._slopes(between, batch.context[some])
+            loss = fake.mean() - real.mean() + SLOPE_WEIGHT * (slopes - 1).square().mean()
         descend(self.critic_optimizer, loss)
 
-    def _slope_penalty(self, batch: Batch, made: Tensor) -> Tensor:
-        """The gradient penalty of Gulrajani and others (2017), at points between real and generated rows."""
-        some = slice(max(len(made) // SLOPE_SHARE, 2))
-        between = made[some].lerp(batch.rows[some], torch.rand_like(made[some, :1, :1])).requires_grad_()
+    def _slopes(self, rows: Tensor, context: Tensor) -> Tensor:
+        """How steep the critic is at each group of rows."""
         # The fused LSTM kernels have no second derivative.
         with torch.backends.cudnn.flags(enabled=False), torch.backends.mkldnn.flags(enabled=False, allow_tf32=None):
-            scores = self.critic(between, batch.context[some])
-        (slope,) = torch.autograd.grad(scores.sum() / scores.shape[1] ** 0.5, between, create_graph=True)
-        return (slope.flatten(1).norm(dim=1) - 1).square().mean()
+            scores = self.critic(rows.requires_grad_(), context)
+        (gradient,) = torch.autograd.grad(scores.sum() / scores.shape[1] ** 0.5, rows, create_graph=True)
+        return gradient.flatten(1).norm(dim=1)
 
     def _penalty(self, real: Tensor, made: Tensor) -> Tensor:
         """Both compare whole batches: a distance between single rows would be least if every row were the mean."""

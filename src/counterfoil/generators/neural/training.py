@@ -40,7 +40,7 @@ class Lesson:
 @contextmanager
 def seeded_device(settings: FitSettings, rng: np.random.Generator) -> Iterator[torch.device]:
     """The device to train on. Inside, PyTorch's random numbers follow `rng`; afterwards they are the caller's again."""
-    device = _device(settings.device)
+    device = device_named(settings.device)
     with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
         torch.manual_seed(int(rng.integers(2**62)))
         try:
@@ -101,7 +101,7 @@ def _epoch(lesson: Lesson, number: int, deadline: float, advance: Callable[[floa
     return score
 
 
-def _device(name: str | None) -> torch.device:
+def device_named(name: str | None) -> torch.device:
     name = (name or "auto").strip().lower()
     present = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
     if len(present) > 1 and name in ("auto", "cuda", "gpu"):
