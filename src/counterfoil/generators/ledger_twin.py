@@ -40,8 +40,8 @@ BLOCK_ROWS = 100_000
 FEWEST_IN_BLOCK, MOST_IN_BLOCK = 64, 30_000  # accounts
 MOST_YEARS = 200
 ROWS_A_SECOND, ALWAYS_LEARNED_ROWS = 25_000, 50_000  # for --max-time: the work that cannot be cut short
-# A condition is given up on once this many rows have been drawn for each account that met it.
-MOST_ROWS_PER_MATCH = 300_000
+# A condition is given up on once this many blocks' rows have been drawn for each account that met it.
+MOST_BLOCKS_PER_MATCH = 3
 
 Draw = Callable[[int, Window, np.random.Generator], Drawn]
 
@@ -133,18 +133,19 @@ class LedgerTwin(Twin):
         alone = getattr(self.model, "draws_alone", False)
         each = map if alone else in_order
         rows_each = max(self.rows / self.accounts * (window.end - window.start + 1) / (self.end - self.start + 1), 1)
-        size = int(np.clip(BLOCK_ROWS / rows_each, FEWEST_IN_BLOCK, MOST_IN_BLOCK))
+        block_rows = getattr(self.model, "block_rows", BLOCK_ROWS)
+        size = int(np.clip(block_rows / rows_each, FEWEST_IN_BLOCK, MOST_IN_BLOCK))
         missing = int(request.num_rows or request.num_accounts or self.accounts)
         tried = kept = numbered = 0
         with nullcontext(lambda _: None) if alone else track("Drawing accounts", missing) as advance:
             while missing:
-                if tried * rows_each > MOST_ROWS_PER_MATCH * (kept + 1):
+                if tried * rows_each > MOST_BLOCKS_PER_MATCH * block_rows * (kept + 1):
                     raise CounterfoilError(
                         f"Only {kept:,} of {tried:,} accounts drawn meet the conditions. Ask for something commoner."
                     )
                 wanted = missing / rows_each if request.num_rows else missing
                 wanted = int(np.ceil(wanted * (1.5 * (tried + 1) / (kept + 1) if tried else 1)))
-                wanted = min(wanted, 4 * size) if allowed else wanted
+                wanted = min(wanted, size if alone else 4 * size) if allowed else wanted
                 count = -(-wanted // size)
                 jobs = [(numbered + block, -(-wanted // count)) for block in range(count)]
                 tried, numbered = tried + wanted, numbered + count

@@ -37,7 +37,7 @@ class OnLedger(Record, Generic[Method]):
     def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> Self:
         start: Self | None = settings.start
         book, (catalog, entry) = with_moved_days(book, rng), Catalog.fit(book)
-        real = Transactions(book.account, book.rows.columns[book.time], entry, book.amount, book.rows.columns)
+        real = Transactions.of(book, entry, list(book.rows.columns))
         everything = np.ones(len(entry), bool)
         outline = start.outline if start else Outline.fit(book, catalog, real, everything, rng, settings.deadline)[0]
         marker, directions = _directions(book)

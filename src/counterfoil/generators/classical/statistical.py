@@ -82,10 +82,9 @@ class Statistical(Record):
     def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> "Statistical":
         book, name = with_moved_days(book, rng), label_of(book)
         catalog, entry = Catalog.fit(book)
-        labelled = {name: book.rows.columns[name]} if name else {}
-        real = Transactions(book.account, book.rows.columns[book.time], entry, book.amount, labelled)
+        real = Transactions.of(book, entry, [name] if name else [])
         monthly, account = monthly_rows(real), real.account
-        categories, item = Categories.fit(real, monthly, catalog, labelled.get(name or "", 0 * account))
+        categories, item = Categories.fit(real, monthly, catalog, real.columns[name] if name else 0 * account)
         category, count = categories.bins.index(item), len(categories.bins)
         streams = Streams(codes_of([account, category, np.where(monthly, entry, 0)])[0], account, category)
         usual_use, book = _uses(book, streams, categories.role)

@@ -9,7 +9,7 @@ from counterfoil.generators.sequence.rates import draw_by
 from counterfoil.prepare.book import Window
 from counterfoil.store.record import Record, Stored
 
-WEEKDAY, DAY_OF_MONTH = range(2)
+WEEKDAY, DAY_OF_MONTH, MONTH_OF_YEAR = range(3)
 LEAST_WEIGHT = 1e-6  # keeps a draw possible in a few days that are all closed
 
 
@@ -27,11 +27,11 @@ class DateWeights(Record):
             return shrunk(np.bincount(parts[part], seen, SIZES[part]), np.bincount(parts[part], expected, SIZES[part]))
 
         def gain(part: int) -> float:
-            return seen @ np.log(factor(part)[parts[part]] + LEAST_WEIGHT) - SIZES[part]
+            return float(seen @ np.log(factor(part)[parts[part]] + LEAST_WEIGHT)) - SIZES[part]
 
         # In a short period the first of the month misses some weekdays, and Mondays some dates: the stronger is first.
         factors = [np.ones(size) for size in SIZES]
-        for part in (*sorted((WEEKDAY, DAY_OF_MONTH), key=gain, reverse=True), 2):
+        for part in (*sorted((WEEKDAY, DAY_OF_MONTH), key=gain, reverse=True), MONTH_OF_YEAR):
             factors[part] = factor(part)
             expected = expected * factors[part][parts[part]]
         return cls(factors=factors)

@@ -24,8 +24,8 @@ def recombined(vocabulary: Vocabulary, code: Array, category: Array, rng: np.ran
         counts = np.rint(rng.normal(np.mean(lengths), np.std(lengths), len(replaced))).clip(1).astype(int)
         for known, count in zip(replaced, counts, strict=True):
             chosen = [words[place] for place in rng.integers(len(words), size=count)]
-            chosen[place] = _made_up(chosen[place := rng.integers(count)])
-            made[known] = " ".join(chosen)
+            new = rng.integers(count)
+            made[known] = " ".join(_made_up(word) if place == new else word for place, word in enumerate(chosen))
     return made
 
 

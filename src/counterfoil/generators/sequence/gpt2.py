@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -58,8 +58,8 @@ class _Layer(DynamicLayer):
         super().__init__()
         self.past, self.layer = past, layer
 
-    def update(self, keys: Tensor, values: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
-        return self.past.extend(self.layer, keys, values)
+    def update(self, key_states: Tensor, value_states: Tensor, *args: Any, **kwargs: Any) -> tuple[Tensor, Tensor]:
+        return self.past.extend(self.layer, key_states, value_states)
 
     def get_seq_length(self) -> int:
         return self.past.length
@@ -84,6 +84,7 @@ class GPT2(TokenModel):
     recipe = Recipe(batch=4, rate=0.15, decay=0.01, most_steps=100, epochs=4, patience=2, scored=48, bfloat16=True)
     carried = 4
     batch = 128
+    block_rows: ClassVar[int] = 20_000
 
     config: dict[str, Any] = {}
 

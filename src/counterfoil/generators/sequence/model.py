@@ -8,6 +8,7 @@ import numpy as np
 
 from counterfoil.arrays import Array
 from counterfoil.generators.ledger.catalog import Catalog, codes_of
+from counterfoil.generators.ledger.profile import Accounts
 from counterfoil.generators.neural.training import seeded_device
 from counterfoil.generators.neural.weights import weights_of
 from counterfoil.generators.sequence.fields import Fields
@@ -70,28 +71,29 @@ class TokenModel(Record):
         start: Self | None = settings.start
         with seeded_device(settings, rng) as device:
             groundwork, book = None if start else cls._groundwork(settings), with_moved_days(book, rng)
-            catalog, entry = (
-                (start.outline.catalog, _entries(book, start.outline.catalog)) if start else Catalog.fit(book)
-            )
-            names = [field.name for field in start.fields.fields] if start else _other_fields(book, catalog)
-            columns = {name: book.rows.columns[name] for name in names if name in book.rows.columns}
-            real = Transactions(book.account, book.rows.columns[book.time], entry, book.amount, columns)
-            outline, accounts = Outline.fit(book, catalog, real, np.ones(len(entry), bool), rng, settings.deadline)
-            window = Window(outline.calendar.start, outline.calendar.end)
-            header = (
-                start.header if start else Header.fit(outline.profiles, list(book.accounts.columns), accounts, real)
-            )
-            pace = header.pace(*still_to_come(real, accounts))
+            catalog, real = start._in_own_terms(book) if start else _in_new_terms(book)
+            outline, accounts = Outline.fit(book, catalog, real, np.ones(len(book.rows), bool), rng, settings.deadline)
             if start:
                 self, network = start.model_copy(), start._trained().requires_grad_()
             else:
-                self = cls(outline=outline, header=header, fields=Fields.fit(book, real, catalog, pace, rng))
+                header = Header.fit(outline.profiles, list(book.accounts.columns), accounts, real)
+                fields = Fields.fit(book, real, catalog, header.pace(*still_to_come(real, accounts)), rng)
+                self = cls(outline=outline, header=header, fields=fields)
                 network = self._untrained(groundwork)
-            rows, days = self.fields.encode(real, pace), self.fields.days_for(self.outline.calendar, window)
-            text = Text(self.fields, self.spellings, rows, header.levels(self.outline.profiles, accounts), days, WINDOW)
-            teach(network.to(device), text, held_out(book, rng), cls.recipe, rng, settings)
+            teach(network.to(device), self._text(real, accounts), held_out(book, rng), cls.recipe, rng, settings)
             self._keep(network)
         return self
+
+    def _text(self, real: Transactions, accounts: Accounts) -> Text:
+        rows = self.fields.encode(real, self.header.pace(*still_to_come(real, accounts)))
+        days = self.fields.days_for(self.outline.calendar, Window(int(real.day.min()), int(real.day.max())))
+        return Text(
+            self.fields, self.spellings, rows, self.header.levels(self.outline.profiles, accounts), days, WINDOW
+        )
+
+    def _in_own_terms(self, book: Book) -> tuple[Catalog, Transactions]:
+        names = [field.name for field in self.fields.fields if field.name in book.rows.columns]
+        return self.outline.catalog, Transactions.of(book, _entries(book, self.outline.catalog), names)
 
     def draw(self, accounts: int, window: Window, rng: np.random.Generator, first: First = NOTHING_GIVEN) -> Drawn:
         """Every account starts with `first`. If that has a date, all are open throughout the window."""
@@ -109,14 +111,16 @@ class TokenModel(Record):
         return opening.finish(self.outline.complete(opening.at_its_time(made), drawn, rng))
 
 
-def _other_fields(book: Book, catalog: Catalog) -> list[str]:
+def _in_new_terms(book: Book) -> tuple[Catalog, Transactions]:
     """The label and small categories are tokens too. Further columns are drawn afterwards, given the row."""
+    catalog, entry = Catalog.fit(book)
     small = [
         name
         for name, field in book.rows.fields.items()
         if isinstance(field, Codes) and field.size <= MOST_OTHER_VALUES and name not in catalog.columns
     ]
-    return sorted(small, key=lambda name: name != label_of(book))[:MOST_OTHER_FIELDS]
+    names = sorted(small, key=lambda name: name != label_of(book))[:MOST_OTHER_FIELDS]
+    return catalog, Transactions.of(book, entry, names)
 
 
 def _entries(book: Book, catalog: Catalog) -> Array:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numba import njit
 
 from counterfoil.arrays import Array
 from counterfoil.generators.chain.model import Chain
@@ -30,6 +31,11 @@ class Transactions:
     entry: Array  # in the catalog
     amount: Array
     columns: dict[str, Array]  # others that the method draws itself
+
+    @classmethod
+    def of(cls, book: Book, entry: Array, names: list[str]) -> "Transactions":
+        columns = book.rows.columns
+        return cls(book.account, columns[book.time], entry, book.amount, {name: columns[name] for name in names})
 
     @property
     def day(self) -> Array:
@@ -93,6 +99,9 @@ class Outline(Record):
         return self.profiles.draw(count, learned, self.calendar.over(window), rng)
 
     def complete(self, made: Transactions, accounts: Accounts, rng: np.random.Generator) -> Drawn:
+        """An account that starts empty leaves out payments that it cannot cover. Any other starts with enough."""
+        floor = np.where(accounts.opening == 0, accounts.floor, -np.inf)
+        made = made.take(_covered(made.account, made.amount.astype(np.float64), floor))
         rows, amount = self._placed(made), made.amount.astype(np.int64)
         if self.details:
             given = {name: values for name, (values, _) in self._context(made, accounts).items()}
@@ -143,6 +152,20 @@ def within_a_day(book: Book, name: str) -> Grid:
 
 def seconds_in(clock: NumberBins, hour: Array, rng: np.random.Generator) -> Array:
     return clock.grid.values(np.floor(rng.uniform(clock.low[hour], clock.high[hour] + 1)))
+
+
+@njit(cache=True, nogil=True)
+def _covered(account: Array, amount: Array, floor: Array) -> Array:
+    """A first row always stays, and the opening balance makes up for it."""
+    kept, balance = np.ones(len(account), np.bool_), 0.0
+    for row in range(len(account)):
+        if row == 0 or account[row] != account[row - 1]:
+            balance = max(amount[row], floor[account[row]])
+        elif balance + amount[row] >= floor[account[row]]:
+            balance += amount[row]
+        else:
+            kept[row] = False
+    return kept
 
 
 def _links(rows: Transactions) -> list[Array]:
