@@ -63,6 +63,12 @@ def test_fraud(run, places):
     run("fraud", "compare", real, "--detector", "logistic", "--method", "none", "--json", "compare.json")
 
 
+def test_a_federation_s_schema(run, places):
+    real, _ = places
+    run("federate", "schema", real, "-o", "public.json")
+    assert "fits public.json" in run("federate", "check", real, "--schema", "public.json")
+
+
 def test_a_ledger_and_its_accounts_in_one_database(run, database, ledger):
     accounts = ledger.select(pl.col("account").unique()).with_columns(region=pl.lit("north"))
     cf.write(ledger, database.url, table="ledger")
