@@ -1,6 +1,5 @@
 """Training across banks: a simulation of it, and what one bank does on its own side."""
 
-import logging
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
@@ -19,7 +18,7 @@ from counterfoil.federated.world import BANKS, World, deal
 from counterfoil.files.atomic import check_output
 from counterfoil.files.options import Options, Reading, reading_options
 from counterfoil.files.place import Place
-from counterfoil.files.source import load, load_like
+from counterfoil.files.source import Source, load, load_like
 from counterfoil.fraud.detector import Detector
 from counterfoil.privacy.ledger import PrivacyLedger
 from counterfoil.report import federation as views
@@ -27,10 +26,8 @@ from counterfoil.report.page import write_text
 from counterfoil.schema.given import match_name, read_schema, suggestion
 from counterfoil.schema.model import Schema
 
-log = logging.getLogger(__name__)
-
 DEFAULT_BANKS = 4
-MOST_SHARED_ROWS = 0.5  # of a test's rows, that may equal rows of the training data by coincidence
+DISTINCT_SHARE = 0.5  # with fewer distinct rows than this, equal rows are a coincidence
 
 
 class FederationReport(Results):
@@ -107,20 +104,20 @@ def draft_public_schema(data: Any, output: str | Path | None = None, **options: 
 
 def check_schema(data: Any, schema: Schema | str | Path, **reading: Unpack[Reading]) -> list[str]:
     """Raise, naming the column, if `data` cannot be trained on under the public schema. Returns lesser doubts."""
-    return _read(data, schema, reading)[2]
+    return _read(data, schema, reading)[1]
 
 
 def open_bank(data: Any, schema: Schema | str | Path, ledger: PrivacyLedger, **reading: Unpack[Reading]) -> Bank:
     """A bank that answers a coordinator from `data`, once that has been checked against the public schema."""
-    frame, schema, _ = _read(data, schema, reading)
-    return Bank(frame, schema, ledger)
+    source = _read(data, schema, reading)[0]
+    return Bank(source.frame, source.schema, ledger)
 
 
-def _read(data: Any, schema: Schema | str | Path, reading: Reading) -> tuple[pl.DataFrame, Schema, list[str]]:
+def _read(data: Any, schema: Schema | str | Path, reading: Reading) -> tuple[Source, list[str]]:
     schema = schema if isinstance(schema, Schema) else read_schema(Path(schema).expanduser())
     public_inputs(schema, Job().settings())
-    frame = load_like(data, schema, **reading).frame
-    return frame, schema, check_rows(frame, schema)
+    source = load_like(data, schema, **reading)
+    return source, check_rows(source.frame, schema)
 
 
 def compare_federated(
@@ -128,9 +125,9 @@ def compare_federated(
 ) -> FederatedComparison:
     """At a bank: its own detector, the federated `model`, and the two combined, on `test` rows that none has seen."""
     federated = _federated(model)
-    frame, held = (_read(own, federated.inputs.data, reading)[0] for own in (data, test))
+    frame, held = (_read(own, federated.inputs.data, reading)[0].frame for own in (data, test))
     rows, tested = (own.cast(pl.String).hash_rows() for own in (frame, held))
-    if tested.is_in(rows.implode()).all() and rows.n_unique() > MOST_SHARED_ROWS * len(rows):
+    if tested.is_in(rows.implode()).all() and rows.n_unique() > DISTINCT_SHARE * len(rows):
         raise CounterfoilError("Every test row is in the training data too. Give rows that no model was trained on.")
     return FederatedComparison(local.compare(federated, frame, held), [model, data, test])
 
@@ -149,10 +146,10 @@ def combine_federated(
     It is as confidential as any detector trained on those rows, and has no privacy guarantee.
     """
     federated = _federated(model)
-    frame = _read(data, federated.inputs.data, reading)[0]
+    source = _read(data, federated.inputs.data, reading)[0]
     alerts = {"alert_budget": alert_budget, "review_cost": review_cost, "miss_cost": miss_cost}
-    combined = local.train_local(frame, federated, combined=True, **alerts)
-    return wrap_detector(combined, form_of(federated.inputs.data), Place.named_by(data), frame)
+    combined = local.train_local(source.frame, federated, combined=True, **alerts)
+    return wrap_detector(combined, form_of(source.schema, source.layout), source.place, source.frame)
 
 
 def _federated(model: FraudDetector | str | Path) -> Detector:

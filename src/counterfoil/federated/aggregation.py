@@ -14,12 +14,12 @@ def mean(replies: Array) -> tuple[Array, Array]:
 
 
 def robust(replies: Array) -> tuple[Array, Array]:
-    """Leave out the minority that lies far from the median reply, and trim each number's extremes among the rest."""
+    """Leave out the minority that lies far from the median reply. Bad banks may also hide among the rest, so each
+    number loses its extremes at both ends: a quarter of the banks, less those already left out."""
     distances = np.linalg.norm(replies - np.median(replies, axis=0), axis=1)
     far = distances > FAR * np.median(distances)
     kept = np.sort(replies[~far], axis=0)
-    trim = max(0, (len(replies) - 1) // 2 - int(far.sum()) if len(kept) > 2 else 0)
-    trim = min(trim, max(1, len(kept) // 4))
+    trim = int(np.clip(max(1, len(replies) // 4) - far.sum(), 0, (len(kept) - 1) // 2))
     return kept[trim : len(kept) - trim].mean(axis=0), far
 
 

@@ -5,7 +5,7 @@ import logging
 import polars as pl
 
 from counterfoil.errors import CounterfoilError
-from counterfoil.files.layout import Layout
+from counterfoil.files.layout import ColumnLayout, Layout
 from counterfoil.fraud.detector import Form
 from counterfoil.fraud.inputs import Inputs, check_label, choose_inputs
 from counterfoil.fraud.settings import Settings
@@ -37,13 +37,15 @@ def classes_of(schema: Schema) -> tuple[str, str]:
     raise CounterfoilError(f"The schema must list the two values of the label {label!r}, as that column's categories.")
 
 
-def form_of(schema: Schema) -> Form:
-    column, classes = schema[str(schema.roles.label)], classes_of(schema)
+def form_of(schema: Schema, layout: Layout | None = None) -> Form:
+    """Without a bank's own layout, the model file says nothing of how any bank spells its data."""
+    column, (genuine, fraud) = schema[str(schema.roles.label)], classes_of(schema)
+    layout = layout or Layout(columns={name: ColumnLayout(label=name) for name in schema.names})
     if column.type == "boolean":
-        return Form(layout=Layout(), classes=(classes[0].lower() == "true", classes[1].lower() == "true"))
-    if column.held_as != "text" and all(value.removeprefix("-").isdigit() for value in classes):
-        return Form(layout=Layout(), classes=(int(classes[0]), int(classes[1])))
-    return Form(layout=Layout(), classes=classes)
+        return Form(layout=layout, classes=(genuine.lower() == "true", fraud.lower() == "true"))
+    if column.held_as != "text" and all(value.removeprefix("-").isdigit() for value in (genuine, fraud)):
+        return Form(layout=layout, classes=(int(genuine), int(fraud)))
+    return Form(layout=layout, classes=(genuine, fraud))
 
 
 def draft_schema(frame: pl.DataFrame, schema: Schema) -> Schema:

@@ -34,7 +34,7 @@ class Bank:
     def __init__(self, frame: pl.DataFrame, schema: Schema, ledger: PrivacyLedger) -> None:
         classes_of(schema)
         self.frame, self.schema, self.ledger = frame, schema, ledger
-        self._holdings: dict[int, Holdings] = {}
+        self._holdings: dict[str | None, Holdings] = {}
         self._lock = threading.Lock()
 
     def step(self, request: bytes) -> bytes:
@@ -67,24 +67,24 @@ class Bank:
         self.ledger.spend(f"federated {job.model}", *cost, job=request.job_id, terms=terms)
 
         def make() -> bytes:
-            values = self._measure(holdings, request, stage)
+            values = measure(holdings, request, stage, job.release(stage).noise_multiplier)
             return Reply(job_id=request.job_id, round=request.round, values=values).to_bytes()
 
         return self.ledger.release(request.job_id, request.round, make)
 
-    def _measure(self, holdings: Holdings, request: Request, stage: Stage) -> Array:
-        noise_multiplier = request.job.release(stage).noise_multiplier
-        if stage == "training":
-            return MODELS[request.job.model].answer(holdings, request, noise_multiplier)
-        if stage == "calibration":
-            return calibration.answer(holdings, request, noise_multiplier)
-        return survey.counts(holdings, request.bins, noise_multiplier)
-
     def _holdings_for(self, request: Request) -> Holdings:
-        inputs = public_inputs(self.schema, request.job.settings())
-        if inputs.delay not in self._holdings:
-            self._holdings = {inputs.delay: Holdings.of(self.frame, inputs)}
-        return self._holdings[inputs.delay]
+        if (delay := request.job.label_delay) not in self._holdings:
+            self._holdings = {delay: Holdings.of(self.frame, public_inputs(self.schema, request.job.settings()))}
+        return self._holdings[delay]
+
+
+def measure(holdings: Holdings, request: Request, stage: Stage, noise_multiplier: float) -> Array:
+    """The noisy numbers of one round."""
+    if stage == "training":
+        return MODELS[request.job.model].answer(holdings, request, noise_multiplier)
+    if stage == "calibration":
+        return calibration.answer(holdings, request, noise_multiplier)
+    return survey.counts(holdings, request.bins, noise_multiplier)
 
 
 def _read(data: bytes) -> Request:

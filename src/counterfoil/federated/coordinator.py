@@ -118,6 +118,8 @@ class Coordinator:
                 advance(1)
                 if after_round:
                     after_round()
+        for bank, rounds in self.state.outvoted.items():
+            log.warning(f"{bank} lay far from the others in {rounds} rounds, and was left out of those.")
         return Result(self.detector(), self.state.rejected, self.state.outvoted)
 
     def request(self) -> bytes:
@@ -180,6 +182,8 @@ class Coordinator:
         refusals = [f"{bank} refused: {_printable(own.refusal)}" for bank, own in read.items() if own and own.refusal]
         if refusals and len(state.banks) - len(refusals) < self._min_banks:
             raise Refused("\n".join(refusals))
+        for refusal in refusals if self._stage == "offer" else ():
+            log.warning(refusal)
         if len(read) - len(refusals) < self._min_banks:
             silent = ", ".join(bank for bank in state.banks if bank not in read)
             raise TooFewBanks(f"Round {state.round} has no reply from {silent}.")

@@ -36,8 +36,9 @@ def _attack(sureness: Array, member: Array) -> dict[str, object] | None:
         return None
     auc = (rankdata(sureness)[member].mean() - (len(ins) + 1) / 2) / len(outs)
     error = ((len(sureness) + 1) / (12 * len(ins) * len(outs))) ** 0.5
-    # The guess is "member" above the median. Members and others count as equally likely.
-    said = np.array([(side > np.median(sureness)).mean() for side in (ins, outs)])
+    # The guess is "member" above the middle of the two sides' medians, and both sides count as equally likely.
+    cut = np.quantile(ins, 0.5, method="lower") / 2 + np.quantile(outs, 0.5, method="lower") / 2
+    said = np.array([(side > cut).mean() for side in (ins, outs)])
     information = _entropy(said.mean()) - _entropy(said).mean()
     # The chance that a member tops a line-up of outsiders, with ties broken at random.
     below, up_to = (np.searchsorted(outs, ins, side) / len(outs) for side in ("left", "right"))

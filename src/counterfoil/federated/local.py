@@ -34,14 +34,13 @@ def train_local(frame: pl.DataFrame, federated: Detector, *, combined: bool, **s
     """The default detector on a bank's own rows, without privacy: from nothing, or on top of the federated model."""
     delay = duration_text(federated.inputs.delay) if federated.inputs.delay else 0
     own = Settings.of(**{"seed": federated.settings.seed, "label_delay": delay} | settings)
-    with _quiet():
+    with quiet("counterfoil.fraud"):  # its remarks are on a test whose rows have trained the federated model
         return train(frame, federated.inputs.data, own, federated=federated.scorer if combined else None)[0]
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
-    """Training's remarks are about a model card, which is not shown: its test rows have trained the federated model."""
-    logger = logging.getLogger("counterfoil.fraud")
+def quiet(package: str) -> Iterator[None]:
+    logger = logging.getLogger(package)
     level = logger.level
     logger.setLevel(logging.ERROR)
     try:

@@ -11,7 +11,7 @@ from counterfoil.federated.aggregation import AGGREGATIONS, FEWEST_FOR_ROBUST
 from counterfoil.federated.agreement import public_inputs, unit_of
 from counterfoil.federated.job import Job
 from counterfoil.federated.leakage import LINE_UP, highest_auc, leakage, log_loss
-from counterfoil.federated.local import Figures, can_train_alone, figures, scores_of, side_by_side, train_local
+from counterfoil.federated.local import Figures, can_train_alone, figures, quiet, scores_of, side_by_side, train_local
 from counterfoil.federated.world import World
 from counterfoil.fraud.detector import Detector
 from counterfoil.privacy.accounting import EPSILONS
@@ -55,7 +55,8 @@ class Simulation:
             "attacks": None,
         }
         if not quick:
-            self._study(found)
+            with quiet("counterfoil.federated"):
+                self._study(found)
         return found
 
     def _scores(self) -> dict[str, Array]:
@@ -64,13 +65,13 @@ class Simulation:
         shared = federated.scorer(federated.scorer.coder(self._features))
         scores = {"alone": np.full(len(shared), np.nan), "federated": shared, "combined": shared.copy()}
         able = [bank for bank in world.places if can_train_alone(world.training(bank), federated)]
-        with track("Training the models to compare with", 3 * len(shared)) as advance:
+        with track("Training the models to compare with", 2 * len(able) + 1) as advance:
             for bank in able:
                 place = world.places[bank]
                 for name in ("alone", "combined"):
                     model = Context().run(train_local, world.training(bank), federated, combined=name == "combined")
                     scores[name][place] = scores_of(model, world.frame[place])
-                    advance(place.stop - place.start)
+                    advance(1)
             if can_train_alone(world.training(), federated):
                 pooled = Context().run(train_local, world.training(), federated, combined=False)
                 scores["pooled"] = scores_of(pooled, world.frame)

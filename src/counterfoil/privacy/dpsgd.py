@@ -15,7 +15,9 @@ from counterfoil.privacy.noise import noisy
 
 MOST_CELLS = 4_000_000  # of accounts' own gradients, held at once
 COUNT_SHARE = 0.05  # of a step's budget, for the counts that adaptive clipping needs
-MARGIN = 1 - 1e-4  # so that rounding in single precision cannot carry a norm past its threshold
+# Three guards against single precision carrying a unit past its threshold: by rounding, by a square that underflows
+# beside a huge one, and by huge gradients of its rows that cancel in its norm but not in the batch's sum.
+MARGIN, UNDERFLOW, MOST_CANCELLED = 1 - 1e-4, 1e-36, 300
 
 
 def layers_of(weights: Array, widths: list[int]) -> list[Array]:
@@ -83,10 +85,12 @@ def clipped_sum(
 def _squared_norms(before: Array, error: Array, scales: Array | None, sizes: Array | None) -> Array:
     """Each unit's squared norm of one layer's gradient."""
     weight = None if scales is None else scales**-2
-    if sizes is None:
-        if weight is None:
-            return (np.einsum("ij,ij->i", before, before) + 1) * np.einsum("ij,ij->i", error, error)
-        return np.einsum("ij,ij->i", before**2 @ weight[:-1] + weight[-1], error**2)
+    if weight is None:
+        of_rows = (np.einsum("ij,ij->i", before, before) + 1) * (np.einsum("ij,ij->i", error, error) + UNDERFLOW)
+    else:
+        of_rows = np.einsum("ij,ij->i", before**2 @ weight[:-1] + weight[-1], error**2 + UNDERFLOW)
+    if sizes is None or not len(sizes):
+        return of_rows
     squares, starts = np.zeros(len(sizes), before.dtype), np.cumsum(sizes) - sizes
     for size in np.unique(sizes):  # units of one size make one stack of matrix products
         alike = np.flatnonzero(sizes == size)
@@ -95,7 +99,7 @@ def _squared_norms(before: Array, error: Array, scales: Array | None, sizes: Arr
             own = error[rows]
             gradients = np.concatenate([before[rows].swapaxes(1, 2) @ own, own.sum(axis=1, keepdims=True)], axis=1)
             squares[units] = (gradients**2 if weight is None else gradients**2 * weight).sum(axis=(1, 2))
-    return squares
+    return np.maximum(squares, (np.add.reduceat(np.sqrt(of_rows), starts) / MOST_CANCELLED) ** 2)
 
 
 def private_gradient(
