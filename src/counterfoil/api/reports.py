@@ -5,7 +5,7 @@ import platform
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 import polars as pl
 import xgboost
@@ -18,10 +18,14 @@ from counterfoil.evaluation.run import Twin, check_study, judged
 from counterfoil.evaluation.study import Sample, Study
 from counterfoil.files.atomic import check_output
 from counterfoil.files.options import reading_options
+from counterfoil.files.place import Place
 from counterfoil.files.source import Options, Source, load, load_like
 from counterfoil.report import evaluation as views
 from counterfoil.report.page import write_text
 from counterfoil.schema.given import listed
+
+if TYPE_CHECKING:
+    from counterfoil.api.model import Model
 
 MOST_TWINS = 20
 LIBRARIES = ("counterfoil", "numpy", "polars", "scipy", "numba")
@@ -31,7 +35,7 @@ HASHED_ROWS = 50_000
 class Report:
     """Scores and verdicts. `results` holds them as plain data, with one entry in `results.twins` for each twin."""
 
-    def __init__(self, results: Evaluation, inputs: Sequence[Path | None] = ()) -> None:
+    def __init__(self, results: Evaluation, inputs: Sequence[Any] = ()) -> None:
         self.results, self._inputs = results, inputs
 
     @property
@@ -73,6 +77,7 @@ def evaluate(
     *,
     holdout: Any = None,
     policy: str | Path | Mapping[str, Any] | None = None,
+    model: "Model | str | Path | None" = None,
     treatment: Sequence[exhibits.Treatment] | None = None,
     seed: int | None = None,
     **options: Unpack[Options],
@@ -88,6 +93,8 @@ def evaluate(
         Real rows or accounts, set aside at random before the generator learned. Utility and privacy need them.
     policy : path or mapping
         Thresholds that replace the defaults.
+    model : Model or path
+        The model that the twin was drawn from. The report then states its privacy guarantee and its `treatment`.
     treatment : list
         A Counterfoil model's `treatment`, which says what became of each column.
     seed : int
@@ -98,6 +105,7 @@ def evaluate(
     rules, named, seed = read_policy(policy), _named(synthetic), seed or 0
     if seed < 0:
         raise CounterfoilError(f"The seed must not be negative, and is {seed}.")
+    maker = None if model is None else _maker(model, len(named))
     source = load(real, **options)
     held = None if holdout is None else _like(holdout, source, "the holdout", options)
     others = {name: _like(data, source, name, options, keep_extra=True) for name, data in named.items()}
@@ -105,10 +113,11 @@ def evaluate(
     twins = {name: _twin(study, other, name) for name, other in others.items()}
     samples = [twin.sample for twin in twins.values()]
     check_study(study)
-    results, notes = judged(twins, rules, treatment or ())
+    results, notes = judged(twins, rules, treatment or (maker.treatment if maker else ()))
     found = Evaluation(
         twins=results,
         notes=notes,
+        guarantee=maker.guarantee if maker else None,
         charts=exhibits.charts(study, samples),
         real=_file(source, study.real, "real"),
         holdout=_file(held, study.holdout, "holdout") if held and study.holdout else None,
@@ -121,7 +130,15 @@ def evaluate(
     # Samples refer to each other, so their arrays would otherwise stay until Python next looks for cycles.
     for subject in (study, *study.reals, *samples):
         vars(subject).clear()
-    return Report(found, [source.path, held.path if held else None, *(other.path for other in others.values())])
+    return Report(found, [model, *(own.place for own in (source, held, *others.values()) if own)])
+
+
+def _maker(model: "Model | str | Path", twins: int) -> "Model":
+    from counterfoil.api.model import Model, load_twin
+
+    if twins > 1:
+        raise CounterfoilError("--model goes with one twin, the one that was drawn from it.")
+    return model if isinstance(model, Model) else load_twin(Path(model).expanduser())
 
 
 def _named(synthetic: Any) -> dict[str, Any]:
@@ -129,7 +146,7 @@ def _named(synthetic: Any) -> dict[str, Any]:
         named = {str(name): data for name, data in synthetic.items()}
     else:
         given = list(synthetic) if isinstance(synthetic, list | tuple) else [synthetic]
-        names = [Path(data).name if isinstance(data, str | Path) else "twin" for data in given]
+        names = [own.name if (own := Place.named_by(data)) else "twin" for data in given]
         named = {
             name if names.count(name) == 1 else f"{name} {place}": data
             for place, (name, data) in enumerate(zip(names, given, strict=True), 1)
@@ -144,7 +161,7 @@ def _like(data: Any, source: Source, name: str, options: Options, *, keep_extra:
     try:
         return load_like(data, source, keep_extra=keep_extra, **reading)
     except CounterfoilError as error:
-        if isinstance(data, str | Path) and Path(data).name in str(error):
+        if (place := Place.named_by(data)) and place.name in str(error):
             raise
         raise CounterfoilError(f"Could not use {name}. {error}") from error
 
@@ -161,7 +178,7 @@ def _twin(study: Study, source: Source, name: str) -> Twin:
 
 def _file(source: Source, sample: Sample, name: str) -> File:
     return File(
-        name=source.path.name if source.path else name,
+        name=source.place.name if source.place else name,
         hashed="file" if source.path else "frame",
         sha256=_file_hash(source.path) if source.path else _frame_hash(sample.written),
         rows=source.frame.height,

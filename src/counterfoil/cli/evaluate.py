@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from counterfoil.cli.display import console
-from counterfoil.cli.options import with_data_options
+from counterfoil.cli.options import place_argument, place_option, with_data_options
 from counterfoil.errors import CounterfoilError
+from counterfoil.files.place import Place
 
 if TYPE_CHECKING:
     from counterfoil.files.source import Options
@@ -20,14 +21,17 @@ STDOUT = Path("-")
 @app.command()
 @with_data_options
 def evaluate(
-    real: Annotated[Path, typer.Argument(help="The data that the generator learned from.")],
-    synthetic: Annotated[list[Path], typer.Argument(help="One or more twins, from any generator.")],
+    real: Annotated[Place, place_argument("The data that the generator learned from.", "REAL")],
+    synthetic: Annotated[list[Place], place_argument("One or more twins, from any generator.", "SYNTHETIC...")],
     options: "Options",
     holdout: Annotated[
-        Path | None, typer.Option(help="Real data that the generator never saw. Utility and privacy need it.")
+        Place | None, place_option("Real data that the generator never saw. Utility and privacy need it.")
     ] = None,
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report as one HTML file.")] = None,
     json: Annotated[Path | None, typer.Option(help="Write the results as JSON; - is stdout.")] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="The model that the twin came from, to state its privacy guarantee.")
+    ] = None,
     policy: Annotated[Path | None, typer.Option(help="A TOML file of your own thresholds.")] = None,
     strict: Annotated[
         bool, typer.Option("--strict", help="Exit with 1 on a fail, or if privacy could not be measured.")
@@ -38,14 +42,13 @@ def evaluate(
     from counterfoil.api import reports
     from counterfoil.files.atomic import check_output
 
-    schema = options.get("schema")
     outputs = [path for path in (output, json) if path and path != STDOUT]
     for path in outputs:
-        check_output(path, [real, *synthetic, holdout, policy, schema if isinstance(schema, Path) else None])
+        check_output(path, [real, *synthetic, holdout, model, policy, options.get("schema")])
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise CounterfoilError("-o and --json name the same file.")
 
-    report = reports.evaluate(real, synthetic, holdout=holdout, policy=policy, seed=seed, **options)
+    report = reports.evaluate(real, synthetic, holdout=holdout, model=model, policy=policy, seed=seed, **options)
     if json and json != STDOUT:
         report.to_json(json)
     if output:

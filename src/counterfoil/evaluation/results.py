@@ -2,8 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, PlainSerializer
+from pydantic import BaseModel, PlainSerializer, computed_field
 
+from counterfoil.privacy.guarantee import Guarantee
 from counterfoil.schema.model import Schema
 from counterfoil.stats.intervals import Estimate
 
@@ -106,6 +107,7 @@ class Evaluation(BaseModel):
     version: Literal[1] = 1
     twins: list[TwinResult]
     notes: list[str]
+    guarantee: Guarantee | None = None  # of the model that the twin came from
     charts: list[Chart]
     real: File
     holdout: File | None
@@ -113,3 +115,14 @@ class Evaluation(BaseModel):
     policy: dict[str, Any]
     seed: int
     versions: dict[str, str]
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def scope(self) -> str:
+        """What a formal guarantee covers here, and what it does not."""
+        if self.guarantee is None:
+            return "This report reads real data, and is outside any privacy guarantee that a twin may have."
+        return (
+            f"The twin's model is differentially private: {self.guarantee}. This report reads real data and is "
+            "outside that guarantee. Keep it inside the bank, and do not pick among twins by it."
+        )

@@ -14,15 +14,13 @@ from counterfoil.schema.model import Schema
 from counterfoil.store.record import Record
 
 
-class Twin(Record):
-    """A fitted method between the preparation of its input and the restoring of its output."""
+class Fitted(Record):
+    """Anything that draws twins."""
 
     source: Schema
     rows: int
-    preparation: Preparation
     treatment: list[ColumnTreatment]
     method: str
-    model: Annotated[Any, BeforeValidator(stored_model)]
 
     @abstractmethod
     def batches(self, request: Request) -> Iterator[pl.DataFrame]:
@@ -31,3 +29,10 @@ class Twin(Record):
     def sample(self, **request: Any) -> pl.DataFrame:
         """The whole sample, for the fields of a `Request`."""
         return pl.concat(self.batches(Request(**request)))
+
+
+class Twin(Fitted):
+    """A fitted method between the preparation of its input and the restoring of its output."""
+
+    preparation: Preparation
+    model: Annotated[Any, BeforeValidator(stored_model)]

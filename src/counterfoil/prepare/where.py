@@ -1,6 +1,6 @@
 """A user's conditions in terms of prepared columns."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -16,6 +16,7 @@ from counterfoil.prepare.preparation import Preparation
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.prepare.table import SECONDS_A_DAY, Conditions, same
 from counterfoil.prepare.vocabulary import Vocabulary
+from counterfoil.schema.model import TEMPORAL
 
 _TRUTHS = dict.fromkeys(("1", "yes", "y", "t"), "true") | dict.fromkeys(("0", "no", "n", "f"), "false")
 _BLANKS = ("None", "nan", "NaT", "<NA>")  # how the missing values of Python, NumPy and pandas print
@@ -25,9 +26,7 @@ def allowed_values(where: Mapping[str, Any], preparation: Preparation) -> dict[s
     """For each column in `where`, the prepared values that it may take."""
     allowed = {}
     for name, wanted in where.items():
-        several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
-        if not (texts := [_text(value) for value in (wanted if several else [wanted])]):
-            raise CounterfoilError(f"--where needs at least one value for {name!r}.")
+        texts = wanted_texts(name, wanted)
         if name in preparation.vocabularies:
             allowed[name] = np.unique(
                 np.concatenate([_codes(name, text, preparation.vocabularies[name]) for text in texts])
@@ -37,6 +36,14 @@ def allowed_values(where: Mapping[str, Any], preparation: Preparation) -> dict[s
         else:
             raise CounterfoilError(f"--where cannot set {name!r}: its values are made up or worked out, not drawn.")
     return allowed
+
+
+def wanted_texts(name: str, wanted: Any) -> list[str]:
+    """One value or several, as text. A blank is the empty text."""
+    several = isinstance(wanted, Iterable) and not isinstance(wanted, str)
+    if not (texts := [_text(value) for value in (wanted if several else [wanted])]):
+        raise CounterfoilError(f"--where needs at least one value for {name!r}.")
+    return texts
 
 
 def as_conditions(allowed: dict[str, Array], preparation: Preparation) -> Conditions:
@@ -72,17 +79,21 @@ def _text(value: Any) -> str:
     return "" if not isinstance(value, str) and str(value) in _BLANKS else str(value)
 
 
-def _codes(name: str, text: str, vocabulary: Vocabulary) -> Array:
-    entries = pl.Series(vocabulary.entries, dtype=pl.String).fill_null("")
+def places_of(text: str, values: Sequence[str | None], dtype: str) -> Array:
+    """Where `text` stands among a column's values: as it is, or else in another case or spelling."""
+    entries = pl.Series(values, dtype=pl.String).fill_null("")
     loose = text.strip().lower()
-    loose = _TRUTHS.get(loose, loose) if vocabulary.dtype == "boolean" else loose
+    loose = _TRUTHS.get(loose, loose) if dtype == "boolean" else loose
     matches = [entries == text, entries.str.strip_chars().str.to_lowercase() == loose]
-    if vocabulary.dtype in ("integer", "float"):
+    if dtype in ("integer", "float"):
         number = pl.Series([{"true": "1", "false": "0"}.get(loose, loose)]).cast(pl.Float64, strict=False)
         matches.append((entries.cast(pl.Float64, strict=False) == number).fill_null(False))
-    for match in matches:
-        if match.any():
-            return np.flatnonzero(match.to_numpy())
+    return np.flatnonzero(next((match for match in matches if match.any()), matches[0]).to_numpy())
+
+
+def _codes(name: str, text: str, vocabulary: Vocabulary) -> Array:
+    if len(places := places_of(text, vocabulary.entries, vocabulary.dtype)):
+        return places
     raise CounterfoilError(
         f"The model has no such value in {name!r}. Values that fewer than {FEWEST} accounts or rows use are replaced, "
         "unless the column is given to --keep."
@@ -90,25 +101,24 @@ def _codes(name: str, text: str, vocabulary: Vocabulary) -> Array:
 
 
 def _numbers(name: str, text: str, codec: NumberCodec) -> Array:
-    value = _number(name, text, codec)
+    value = number_in(name, text, codec.kind, codec.zone)
     if codec.kind != "timestamp" or np.isnan(value) or len(text.strip()) > len("YYYY-MM-DD"):
         return np.array([value])
     moments = codec.grid.snap(value + np.arange(SECONDS_A_DAY))  # a date alone means any time on that day
     return moments[(moments >= value) & (moments < value + SECONDS_A_DAY)]
 
 
-def _number(name: str, text: str, codec: NumberCodec) -> float:
+def number_in(name: str, text: str, kind: str, zone: str | None) -> float:
+    """What `text` means in a column of this type. A date is in local seconds since 1970, and a blank is NaN."""
     if not (text := text.strip()):
         return np.nan
     try:
-        value = _seconds(datetime.fromisoformat(text), codec.zone) if codec.grid.calendar else float(text)
+        value = _seconds(datetime.fromisoformat(text), zone) if kind in TEMPORAL else float(text)
     except ValueError:
-        example = "a date such as 2024-12-31" if codec.grid.calendar else "a number such as 1234.5"
+        example = "a date such as 2024-12-31" if kind in TEMPORAL else "a number such as 1234.5"
         raise CounterfoilError(f"--where needs {example} for {name!r}.") from None
-    if not np.isfinite(value) or (codec.kind == "integer" and value % 1):
-        raise CounterfoilError(
-            f"--where needs a {'whole' if codec.kind == 'integer' else 'finite'} number for {name!r}."
-        )
+    if not np.isfinite(value) or (kind == "integer" and value % 1):
+        raise CounterfoilError(f"--where needs a {'whole' if kind == 'integer' else 'finite'} number for {name!r}.")
     return value
 
 

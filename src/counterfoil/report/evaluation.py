@@ -145,3 +145,4 @@ def show(results: Evaluation) -> None:
             console.print(Text.assemble(f"  Fit for {PURPOSES[purpose]}: ", (verdict.status, COLOURS[verdict.status])))
             for reason in verdict.reasons:
                 console.print(f"    {_plain(reason)}", soft_wrap=True)
+    console.print(f"\n{_plain(results.scope)}", soft_wrap=True)

@@ -1,0 +1,1 @@
+"""Twins under differential privacy. Nothing here learns from the data except through `budget.Budget`."""

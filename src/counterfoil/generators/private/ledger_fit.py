@@ -1,0 +1,318 @@
+"""Learning a ledger as two tables: its accounts, and their items, each a series or an occasional payment.
+
+An item's *sort* is its kinds, the side and sign of its amount, and whether it recurs. Only common sorts are named,
+so a twin has no combination of them that the data lacks.
+"""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+import polars as pl
+
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
+from counterfoil.generators.private import ledger as names
+from counterfoil.generators.private.base import Typed, treatment_of
+from counterfoil.generators.private.binning import MAGNITUDES, around, found_bins, occupied
+from counterfoil.generators.private.budget import Counts, Units
+from counterfoil.generators.private.codecs import SURE, Bins, Categories
+from counterfoil.generators.private.columns import Learner, cost
+from counterfoil.generators.private.ledger import PrivateLedger, Sort, kinds_of
+from counterfoil.generators.private.marginals import Axis
+from counterfoil.generators.private.roles import may_be_kind, names_a_row
+from counterfoil.generators.private.series import CADENCES, LAST_OF_MONTH, as_items, with_series
+from counterfoil.prepare.preparation import ColumnTreatment
+from counterfoil.prepare.table import SECONDS_A_DAY
+from counterfoil.privacy import noise
+from counterfoil.privacy.domain import cells_of
+from counterfoil.schema import signs, words
+from counterfoil.schema.model import Column
+from counterfoil.schema.types import MAX_MONEY_DECIMALS
+
+# Parts of the budget that is left when a ledger's own work starts. The rest is for pairs of columns.
+PERIOD, CONSTANCY, COLUMNS, SIZES, SORTS, DIRECTIONS, HABITS, ACCOUNTS = 0.04, 0.03, 0.14, 0.07, 0.1, 0.03, 0.06, 0.2
+ITEM_PAIRS = 0.8  # of that rest
+MOST_KINDS, MOST_KIND_VALUES, MOST_SORTS, MOST_RECURRING = 3, 30, 64, 12
+MONTHS = np.arange("1900-01", "2100-02", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
+SHORT_PERIOD = 93  # days; a shorter period is measured to the day
+SLACK_DAYS, SLACK_SHARE = 35, 0.2  # an account whose first row is this near the start was there from the start
+VARYING = 0.25  # of the accounts, for a column not to be an attribute of them
+PERCENTS = (0, 1, 20, 40, 60, 80, 100)
+SERIES_COUNTS = (0, 1, 2, 3, 4, 6, 9, 14)
+MOST_RATE = 10**7
+
+
+def fit_ledger(data: Typed, rng: np.random.Generator) -> PrivateLedger:
+    return _Fitting(data, data.budget.left).run(rng)
+
+
+@dataclass
+class _Fitting:
+    data: Typed
+    whole: float
+
+    def __post_init__(self) -> None:
+        self.budget, self.schema, self.roles = self.data.budget, self.data.schema, self.data.schema.roles
+        self.sides = [name for name in (self.roles.amount, self.roles.debit, self.roles.credit) if name]
+        self.decimals = min(max(self.schema[name].decimals or 0 for name in self.sides), MAX_MONEY_DECIMALS)
+        taken = self.roles.account, self.roles.time, self.roles.balance, *self.sides
+        self.others = [column for column in self.schema.columns if column.name not in taken]
+
+    def run(self, rng: np.random.Generator) -> PrivateLedger:
+        rows = self._rows()
+        start, end = self._period(rows)
+        constant = self._constant(rows)
+        items = as_items(rows)
+        learner = self._describe_items(items, constant)
+        sorts, places = self._sorts(items, learner)
+        items = items.with_columns(sort=places)
+        self._settle_directions(items, rows, sorts, learner)
+        accounts = self._describe_accounts(rows, items, sorts, constant, (start, end), learner.codecs[names.SIZE])
+        # An account's items are drawn given its level. They weigh accounts otherwise, so its counts are only a hint.
+        level, counts = accounts.axes[names.LEVEL]
+        learner.codecs[names.LEVEL] = accounts.codecs[names.LEVEL]
+        of_items = level[items["owner"].rank("dense").to_numpy() - 1]
+        learner.axes[names.LEVEL] = Axis(of_items, Counts(counts.values, counts.values.sum()))
+        learner.keep(np.flatnonzero(places >= 0))
+        codecs = kinds_of(sorts) | learner.codecs | accounts.codecs
+        return PrivateLedger(
+            source=self.schema,
+            rows=self.data.rows,
+            treatment=[self._treatment(column, codecs) for column in self.schema.columns],
+            guarantee=self.data.guarantee,
+            zones=self.data.zones,
+            count=max(round(self.data.count), 1),
+            start=start,
+            end=end,
+            decimals=self.decimals,
+            sorts=sorts,
+            constant=constant,
+            items=learner.learn(names.SORT, self.budget.left * ITEM_PAIRS, rng),
+            accounts=accounts.learn(None, self.budget.left, rng),
+        )
+
+    def _rows(self) -> pl.DataFrame:
+        """The dated rows of each account, oldest first. `place` leads back to the typed rows."""
+        frame, roles = self.data.frame, self.roles
+        first, last = (frame[name].fill_null(0) for name in (self.sides[0], self.sides[-1]))
+        written = first.zip_with(first != 0, last)
+        named = roles.kind or [c.name for c in self.others if c.type == "category" and words.says(c.name, words.KIND)]
+        keys = {f"key {i}": frame[name].cast(pl.String) for i, name in enumerate([*named, roles.party]) if name}
+        if roles.party:  # a reference may change its numbers from month to month
+            keys[f"key {len(named)}"] = frame[roles.party].cast(pl.String).str.replace_all(r"\d+", "")
+        inward = frame.select(signs.direction(roles) + pl.repeat(0, pl.len())).to_series() > 0
+        rows = pl.DataFrame(
+            {
+                "place": np.arange(len(frame)),
+                "owner": self.data.units.owner,
+                "time": frame[str(roles.time)].dt.epoch("s"),
+                "size": (written.abs() * 10**self.decimals).round(),
+                "side": (first == 0).cast(pl.Int64) * (len(self.sides) - 1),
+                "negative": written < 0,
+                "inward": first == 0 if roles.debit else inward != (written < 0),
+                "balance": frame[roles.balance] * 10**self.decimals if roles.balance else None,
+                **keys,
+            }
+        ).drop_nulls("time")
+        newest_first = (pl.first("time") > pl.last("time")).over("owner")
+        rows = rows.sort("owner", "time", pl.when(newest_first).then(-pl.col("place")).otherwise("place"))
+        return with_series(rows.with_columns(day=pl.col("time") // SECONDS_A_DAY), [*keys, "side", "negative"])
+
+    def _values(self, name: str, rows: pl.DataFrame) -> pl.Series:
+        return self.data.frame[name].gather(rows["place"])
+
+    def _period(self, rows: pl.DataFrame) -> tuple[int, int]:
+        """The first and last day of the months, or in a short ledger the days, that many accounts were active in."""
+        units, days, edges = self.data.units.take(rows["place"].to_numpy()), rows["day"].to_numpy(), MONTHS
+        for _ in range(2):
+            counts, deviation = self.budget.count(units, cells_of(days, edges), len(edges) - 1, PERIOD * self.whole)
+            seeds = occupied(Counts(counts, deviation)) & (counts > 2.5 * deviation)
+            if len(active := np.flatnonzero(around(seeds, counts, deviation))):
+                start, stop = int(edges[active[0]]), int(edges[active[-1] + 1])
+            elif edges is MONTHS:
+                raise _too_few("the period that they cover")
+            if stop - start >= SHORT_PERIOD:
+                break
+            edges = np.arange(start, stop + 1.0)
+        return start, stop - 1
+
+    def _constant(self, rows: pl.DataFrame) -> list[str]:
+        """The columns that most accounts never change, such as a date of birth."""
+        roles = self.roles
+        of_rows = roles.party, roles.label, *roles.kind
+        asked = [c.name for c in self.others if c.name not in of_rows and not names_a_row(c.name)]
+        constant = []
+        for name in asked:
+            values = pl.DataFrame({"owner": rows["owner"], "value": self._values(name, rows)})
+            # A column that is nearly always blank is no attribute either.
+            varies = values.group_by("owner").agg((pl.n_unique("value") > 1) | (pl.count("value") == 0))["value"]
+            share = CONSTANCY * self.whole / len(asked)
+            counts, _ = self.budget.count(Units(self.data.count), varies.to_numpy().astype(int), 2, share)
+            constant += [name] * bool(counts[1] < VARYING * counts.sum())
+        return constant
+
+    def _add_columns(self, learner: Learner, rows: pl.DataFrame, columns: list[Column]) -> None:
+        each = COLUMNS * self.whole / max(sum(map(cost, self.others)), 6)
+        for column in columns:
+            learner.add_column(self._values(column.name, rows), column, column.name in self.data.in_digits, each)
+
+    def _describe_items(self, items: pl.DataFrame, constant: list[str]) -> Learner:
+        # Hundreds of purchases must not drown an account's few series.
+        occasional = pl.col("habit") == 0
+        weight = items.select(pl.when(occasional).then(occasional.sum().over("owner") ** -0.5).otherwise(1.0))
+        learner = Learner(self.data.units.take(items["place"].to_numpy(), weight.to_series().to_numpy()), self.budget)
+        self._add_columns(learner, items, [column for column in self.others if column.name not in constant])
+        limits = [self.schema[name].bounds for name in self.sides]
+        most = max(abs(bound) for own in limits if own for bound in own) if all(limits) else None
+        bounds = (0, most * 10**self.decimals) if most else None
+        sizes = found_bins(items["size"], 0, bounds, learner.units, self.budget, SIZES * self.whole)
+        if not sizes[0].lows:
+            raise _too_few("their amounts")
+        learner.add(names.SIZE, items["size"], *sizes)
+        time, share = self.schema[str(self.roles.time)], HABITS * self.whole / 5
+        learner.add_clock(self._values(time.name, items), time, share)
+        zeros = sum((items["size"] % 10**power == 0).cast(pl.Int8) for power in range(1, self.decimals + 4))
+        learner.add_fixed(names.ZEROS, zeros, range(self.decimals + 5), share)
+        learner.add_fixed(names.MONTHDAY, items["monthday"], range(1, LAST_OF_MONTH + 2), share)
+        learner.add_fixed(names.WEEKDAY, items["weekday"], range(8), share)
+        learner.add_fixed(names.HABIT, items["habit"], range(2 * len(CADENCES) + 2), share, wide=True)
+        return learner
+
+    def _take_kinds(self, items: pl.DataFrame, learner: Learner) -> dict[str, pl.Series]:
+        """The columns with few values, taken out of `learner`."""
+
+        def is_few(name: str) -> bool:
+            codec = learner.codecs.get(name)
+            return isinstance(codec, Categories) and len(codec.values) + len(codec.pool) <= MOST_KIND_VALUES
+
+        roles, kinds = self.roles, {}
+        if "kind" not in self.data.settled:
+            found = [c.name for c in self.others if c.name not in (roles.party, roles.label) and may_be_kind(c.name)]
+            found = sorted(filter(is_few, found), key=lambda name: not words.says(name, words.KIND))[:MOST_KINDS]
+            roles.kind = [name for name in self.schema.names if name in (*found, *roles.kind)]
+        for name in filter(is_few, roles.kind):
+            del learner.codecs[name], learner.axes[name]
+            kinds[name], public = self._values(name, items), self.schema[name].categories
+            if public:
+                kinds[name] = kinds[name].set(~kinds[name].is_in(public).fill_null(True), None)
+        return kinds
+
+    def _sorts(self, items: pl.DataFrame, learner: Learner) -> tuple[list[Sort], Array]:
+        """The common sorts, which replace the kinds in `learner`, and each item's place among them, or -1."""
+        kinds = self._take_kinds(items, learner)
+        traits = pl.DataFrame([own.alias(str(place)) for place, own in enumerate(kinds.values())])
+        traits = items.select("side", "negative", "inward", recurs=pl.col("habit") > 0).hstack(traits.get_columns())
+        keys = traits.to_struct().struct.json_encode()
+        common, (counts, deviation) = self.budget.common(learner.units, keys, SORTS * self.whole)
+        sorts: dict[int, Sort] = {}
+        for place, key in enumerate(common.head(MOST_SORTS)):
+            side, negative, inward, recurs, *values = json.loads(key).values()
+            if not recurs or sum(sort.recurs for sort in sorts.values()) < MOST_RECURRING:
+                own = dict(zip(kinds, values, strict=True))
+                sorts[place] = Sort(side=self.sides[side], negative=negative, inward=inward, recurs=recurs, kinds=own)
+        if not sorts:
+            raise _too_few("their sorts of payment")
+        places = keys.replace_strict(common.gather(list(sorts)), range(len(sorts)), default=-1).to_numpy()
+        learner.codecs[names.SORT] = Bins(lows=list(range(len(sorts))), highs=list(range(1, len(sorts) + 1)))
+        learner.axes[names.SORT] = Axis(places, Counts(counts[list(sorts)], deviation))
+        return list(sorts.values()), places
+
+    def _settle_directions(self, items: pl.DataFrame, rows: pl.DataFrame, sorts: list[Sort], learner: Learner) -> None:
+        """Let the balances say which way a sort moves them: a row came in if taking it away gives another balance."""
+        if not self.roles.balance:
+            return
+        unit, balances = 10**self.decimals, rows.select("owner", "balance")
+
+        def is_balance(values: pl.Series) -> Array:
+            known = balances.select("owner", near=(pl.col("balance") / unit).round(), found=True).unique()
+            asked = pl.DataFrame({"owner": items["owner"], "near": (values / unit).round()})
+            return asked.join(known, ["owner", "near"], "left", maintain_order="left")["found"].is_not_null().to_numpy()
+
+        came, went = is_balance(items["balance"] - items["size"]), is_balance(items["balance"] + items["size"])
+        place = items["sort"].to_numpy()
+        cells = np.where((came != went) & (place >= 0), 2 * place + came, 2 * len(sorts))
+        counts, deviation = self.budget.count(learner.units, cells, 2 * len(sorts) + 1, DIRECTIONS * self.whole)
+        lean, written = counts[1::2] - counts[:-1:2], np.array([1 if sort.inward else -1 for sort in sorts])
+        # Weak evidence decides only where the file's own signs say nothing. A card's balance may be a debt.
+        is_signed = len(set(written)) > 1
+        usual = written * np.sign(lean @ written) if is_signed else lean
+        for sort, own, other in zip(sorts, lean, usual, strict=True):
+            sort.inward = bool((own if abs(own) > SURE * deviation * 2**0.5 else other) > 0)
+
+    def _describe_accounts(
+        self,
+        rows: pl.DataFrame,
+        items: pl.DataFrame,
+        sorts: list[Sort],
+        constant: list[str],
+        period: tuple[int, int],
+        sizes: Categories | Bins,
+    ) -> Learner:
+        assert isinstance(sizes, Bins)
+        accounts = self._accounts(rows, items, sorts, *period)
+        learner = Learner(Units(self.data.count), self.budget)
+        self._add_columns(learner, accounts, [self.schema[name] for name in constant])
+        recurring = [place for place, sort in enumerate(sorts) if sort.recurs]
+        share = ACCOUNTS * self.whole / (5 + 2 * bool(self.roles.balance) + len(recurring))
+        top, coarse = sizes.highs[-1], MAGNITUDES[MAGNITUDES > 0]
+        money = np.array([1, *coarse[(coarse > top / 2000) & (coarse < 20 * top) & (coarse > 1)]])
+        learner.add_fixed(names.LEVEL, accounts["level"], money, share, wide=True)
+        learner.add_fixed(names.RATE, accounts["rate"], [0, *coarse[coarse < MOST_RATE]], 2 * share, wide=True)
+        learner.add_fixed(names.LATE, accounts["late"], PERCENTS, share)
+        learner.add_fixed(names.EARLY, accounts["early"], PERCENTS, share)
+        if self.roles.balance:
+            learner.add_fixed(names.OPENING, accounts["opening"], [*(1 - money[::-1]), *money], share, wide=True)
+            learner.add_fixed(names.OVERDRAWN, accounts["overdrawn"], range(3), share)
+        for place in recurring:
+            # A series that ran for part of the account's life is counted with that chance.
+            count = np.floor(accounts[names.series_of(place)].to_numpy() + noise.uniform(len(accounts)))
+            learner.add_fixed(names.series_of(place), count, SERIES_COUNTS, share, wide=True)
+        return learner
+
+    def _accounts(
+        self, rows: pl.DataFrame, items: pl.DataFrame, sorts: list[Sort], start: int, end: int
+    ) -> pl.DataFrame:
+        """A row for each account."""
+        span = end - start + 1
+        slack = min(SLACK_DAYS, SLACK_SHARE * span)
+        idle = {"late": pl.col("day").min() - start, "early": end - pl.col("day").max()}
+        inward = {place: sort.inward for place, sort in enumerate(sorts)}
+        moves = items.select(
+            series="row", moves=pl.col("sort").replace_strict(inward, default=pl.col("inward"), return_dtype=pl.Boolean)
+        )
+        rows = rows.with_columns(series=pl.coalesce("series", "row")).join(moves, "series", maintain_order="left")
+        accounts = rows.group_by("owner", maintain_order=True).agg(
+            pl.first("place"),
+            *((days.clip(0, span - 1) * (days > slack) * 100 / span).alias(name) for name, days in idle.items()),
+            level=pl.mean("size"),
+            opening=(pl.col("balance") - pl.col("size") * (2 * pl.col("moves").cast(pl.Int64) - 1))
+            .drop_nulls()
+            .first()
+            .fill_null(0),
+            overdrawn=(pl.col("balance") < 0).any(),
+        )
+        days = (span * (1 - (pl.col("late") + pl.col("early")) / 100)).clip(min(span, names.DAYS_A_MONTH)).first()
+        named = [place for place, sort in enumerate(sorts) if sort.recurs]
+        lives = (pl.col("span") / days).clip(0, 1)
+        counts = (
+            items.join(accounts.select("owner", "late", "early"), "owner")
+            .group_by("owner")
+            .agg(
+                *(lives.filter(pl.col("sort") == place).sum().alias(names.series_of(place)) for place in named),
+                rate=pl.col("payments").filter(~pl.col("sort").is_in(named)).sum() / days * names.RATE_DAYS,
+            )
+        )
+        return accounts.join(counts, "owner", maintain_order="left")
+
+    def _treatment(self, column: Column, codecs: dict[str, Categories | Bins]) -> ColumnTreatment:
+        if column.name in self.sides:
+            return treatment_of(column, codecs[names.SIZE])
+        own = {self.roles.balance: "worked out from the amounts", self.roles.time: "drawn from noisy habits"}
+        if column.name in own:
+            return ColumnTreatment(name=column.name, action=own[column.name])
+        return treatment_of(column, codecs.get(column.name))
+
+
+def _too_few(what: str) -> CounterfoilError:
+    return CounterfoilError(f"There are too few accounts to make out {what} through the noise. Raise --epsilon.")

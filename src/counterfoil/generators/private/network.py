@@ -1,0 +1,130 @@
+"""A graphical model over cells: fitting it to noisy marginals, and drawing from it. It never sees the data."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from scipy.optimize import minimize
+
+from counterfoil.arrays import Array
+from counterfoil.generators.private.elimination import Scope, Tree, shape_of
+from counterfoil.store.record import Record, Stored
+
+CAUTION = 0.5  # the misfit, in deviations, that is accepted for each nat that a potential would have to move
+NEVER = -200.0
+BALANCING, BALANCED_COLUMNS = 0.5, 20
+
+
+class Marginal(NamedTuple):
+    """Noisy shares, flat."""
+
+    scope: Scope
+    shares: Array
+    deviation: float
+
+
+class Network(Record):
+    """The chance of a row is proportional to the exponential of the sum of its factors.
+
+    The first factors are those of the single columns, in order.
+    """
+
+    levels: list[list[Stored]]
+    scopes: list[Scope]
+    factors: list[Stored]
+
+    @cached_property
+    def tree(self) -> Tree:
+        return Tree(self.scopes, self.levels)
+
+    def fitted(self, marginals: Sequence[Marginal], steps: int) -> "Network":
+        """Carry on from this network to the one nearest to independent columns that nearly fits `marginals`.
+
+        This is maximum entropy with a Gaussian prior (Chen and Rosenfeld 1999), whose dual is smooth and convex.
+        `marginals` start with those of the single columns, and then those that this network was fitted to.
+        """
+        start = [np.log(own.shares) for own in marginals[: len(self.levels)]]
+        start = np.concatenate([*start, *(np.zeros(len(own.shares)) for own in marginals[len(self.levels) :])])
+        sizes, shares = [len(own.shares) for own in marginals], np.concatenate([own.shares for own in marginals])
+        deviations = np.array([own.deviation for own in marginals])
+        ridge = np.repeat(CAUTION * deviations**2 / np.median(deviations), sizes)
+        scale, cuts = (shares.clip(0) + ridge + np.median(deviations)) ** -0.5, np.cumsum(sizes)[:-1]
+        network = Network(levels=self.levels, scopes=[own.scope for own in marginals], factors=[])
+
+        def dual(scaled: Array) -> tuple[float, Array]:
+            moved = scaled * scale
+            modelled, total = network.tree.marginals(np.split(start + moved, cuts))
+            return total + moved @ (ridge * moved / 2 - shares), (
+                np.concatenate(modelled) - shares + ridge * moved
+            ) * scale
+
+        earlier = np.concatenate([*self.factors, start[sum(map(len, self.factors)) :]]) - start
+        options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-12, "gtol": 1e-7}
+        best = minimize(dual, earlier / scale, jac=True, method="L-BFGS-B", options=options).x
+        network.factors = np.split(start + best * scale, cuts)
+        return network
+
+    def draw(self, count: int, allowed: Mapping[int, Array], rng: np.random.Generator) -> Array:
+        """Cells, a row for each column. `allowed` has, for some columns, the cells that they must keep to."""
+        factors, tree = list(self.factors), self.tree
+        for column, cells in allowed.items():
+            factors[column] = factors[column] + NEVER * ~np.isin(np.arange(len(factors[column])), cells)
+        # Until a column is drawn to the end, a row has the first cell of the group that it has reached.
+        cells, reached = np.zeros((len(self.levels), count), np.int64), []
+        for stage, chances, parents in reversed(
+            [*zip(tree.stages, tree.conditionals(factors)[0], tree.parents, strict=True)]
+        ):
+            *others, (column, level) = stage.scope
+            given = np.zeros(count, np.int64)
+            for (other, own), size in zip(others, shape_of(tuple(others), self.levels), strict=True):
+                given = given * size + self.levels[other][own][cells[other]]
+            groups = self.levels[column][level]
+            reached = [column, *(other for other in reached if other != column)]
+            beside = np.array(reached[:BALANCED_COLUMNS])
+            drawn = _draw_balanced(chances, given, parents, groups, cells, beside, rng.random(count))
+            cells[column] = groups.searchsorted(drawn)
+        return cells
+
+
+@njit(cache=True, nogil=True, fastmath=True)
+def _draw_balanced(
+    chances: Array, given: Array, parents: Array, groups: Array, cells: Array, beside: Array, luck: Array
+) -> Array:
+    """A group for each row, under the parent that it has reached. The first of `beside` is the column being drawn.
+
+    Each draw leans towards the pairs of cells that have so far come up less often than they should. Independent
+    draws would add as much error to a twin's two-way marginals as the privacy noise does.
+    """
+    widest = 1
+    for other in beside:
+        for cell in cells[other]:
+            widest = max(widest, cell + 1)
+    owed, lean = np.zeros((len(beside), widest, len(parents))), np.empty(len(parents))
+    drawn = np.empty(len(given), np.int64)
+    for row in range(len(given)):
+        own, first = chances[given[row]], groups[cells[beside[0], row]]
+        end = first + 1
+        while end < len(parents) and parents[end] == parents[first]:
+            end += 1
+        drawn[row], total = first, 0.0
+        if end == first + 1:
+            continue
+        lean[first:end] = 0
+        for place in range(len(beside)):
+            cell = cells[beside[place], row]
+            for group in range(first, end):
+                lean[group] += BALANCING * owed[place, cell, group]
+        for group in range(first, end):
+            tilt = 1 + abs(lean[group]) * (1 + abs(lean[group]))
+            total += own[group] * (tilt if lean[group] > 0 else 1 / tilt)
+            lean[group] = total
+        while drawn[row] < end - 1 and lean[drawn[row]] <= luck[row] * total:
+            drawn[row] += 1
+        for place in range(len(beside)):
+            cell = cells[beside[place], row]
+            for group in range(first, end):
+                owed[place, cell, group] += own[group]
+            owed[place, cell, drawn[row]] -= 1
+    return drawn
