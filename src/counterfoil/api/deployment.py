@@ -76,7 +76,7 @@ def init_coordinator(
     if not coordinator.exists():
         if schema is None:
             raise CounterfoilError("A new folder needs --schema, for a coordinator, or --bank, for a bank.")
-        coordinator.found(**{"host": LOOPBACK, "port": DEFAULT_PORT} | changes)
+        coordinator.found(**_host_and_port(LOOPBACK) | changes)
     elif changes:
         coordinator.amend(coordinator.federation.model_copy(update=changes))
     for name, key in requests:
@@ -100,13 +100,14 @@ def join_federation(folder: str | Path, data: Any, *, kit: str | Path | None = N
     home = BankFolder(folder)
     membership = home.open_kit(Path(kit).expanduser() if kit else None)
     from counterfoil.api.federation import open_bank
+    from counterfoil.federated.agreement import unit_of
     from counterfoil.federated.flare.member import Member
 
     with home.alone("join"):
         federation = membership.federation
         member = Member(home, open_bank(data, federation.public_schema, PrivacyLedger(home.ledger), **reading))
         logger.info(f"The federation at {federation.address} has the fingerprint {federation.fingerprint}.")
-        logger.info(member.budget())
+        logger.info(f"Its schema protects each {unit_of(federation.public_schema)}. {member.budget()}")
         client.join(home, membership, member.answer)
 
 

@@ -257,6 +257,8 @@ def test_a_strangers_kit_is_refused_at_both_ends(federation, schema):
     join = federation.start("join", "stranger", "north.csv", "--kit", kit)
     assert join.finish() == 2
     assert "The kit is from another federation" in join.said
+    with pytest.raises(cf.CounterfoilError, match="belongs to another federation"):
+        train_federated(folder / "other")
 
     def server_answers(bank, kit):
         """As a client that does not itself check whom it has reached."""

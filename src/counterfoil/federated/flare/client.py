@@ -1,8 +1,7 @@
 """A bank's long-running client."""
 
+import itertools
 import logging
-import socket
-import ssl
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,12 +11,12 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.federated.flare import workspace
 from counterfoil.federated.flare.folders import BankFolder, Federation, Kit
 from counterfoil.federated.flare.launcher import BEYOND_LOOPBACK
-from counterfoil.federated.flare.network import is_loopback
+from counterfoil.federated.flare.network import is_certified, is_loopback
 from counterfoil.federated.flare.process import MOST_BYTES, Child, open_mailbox
 
 logger = logging.getLogger(__name__)
 
-DIAL_SECONDS, REDIAL_SECONDS = 20, 1
+REDIAL_SECONDS = 1
 
 Answer = Callable[[bytes], bytes]
 
@@ -55,22 +54,16 @@ def _attend(caller: Connection, answer: Answer) -> None:
 
 
 def _await_coordinator(federation: Federation) -> None:
-    """Shake hands first, since FLARE would retry a coordinator of another federation for ever, in silence."""
-    context = ssl.create_default_context(cadata=federation.authority)
-    context.check_hostname = False  # FLARE checks the name in the certificate, which is not the host's
-    told = False
-    while True:
+    for attempt in itertools.count():
         try:
-            with socket.create_connection((federation.host, federation.port), DIAL_SECONDS) as plain:
-                context.wrap_socket(plain).close()
-            return
-        except ssl.SSLCertVerificationError:
+            if is_certified(federation.host, federation.port, federation.authority):
+                return
+        except OSError as error:
+            if not attempt:
+                logger.info(f"Waiting for the coordinator at {federation.address} ({error.strerror or error}).")
+            time.sleep(REDIAL_SECONDS)
+        else:
             raise CounterfoilError(
                 f"The kit is from another federation than the coordinator at {federation.address}, "
                 "so neither trusts the other. Send your request to this coordinator, and use the kit that it returns."
-            ) from None
-        except OSError as error:
-            if not told:
-                logger.info(f"Waiting for the coordinator at {federation.address} ({error.strerror or error}).")
-            told = True
-            time.sleep(REDIAL_SECONDS)
+            )

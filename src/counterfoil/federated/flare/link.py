@@ -1,7 +1,6 @@
 """The `train` command's line to the banks. It outlasts the FLARE jobs that carry it."""
 
 import logging
-import socket
 import time
 from contextlib import suppress
 from multiprocessing.connection import Connection
@@ -10,12 +9,13 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.federated.flare import workspace
 from counterfoil.federated.flare.folders import CoordinatorFolder
 from counterfoil.federated.flare.job import write_job
-from counterfoil.federated.flare.network import LOOPBACK
+from counterfoil.federated.flare.network import LOOPBACK, is_certified
 from counterfoil.federated.flare.process import MOST_BYTES, POLL_SECONDS, Child, Event, open_mailbox, printable
 
 logger = logging.getLogger(__name__)
 
 WORK_SECONDS = 600  # for a job to start and a round to be answered, on top of any wait
+MANY_ATTEMPTS = 10
 _SERVER = "`federate serve`"
 
 
@@ -38,7 +38,11 @@ class Link:
 
     def ask(self, request: bytes) -> dict[str, bytes]:
         self._be_patient()
+        attempts = 0
         while True:
+            attempts += 1
+            if attempts == MANY_ATTEMPTS:
+                logger.warning(f"FLARE's job keeps ending early. Trying again; see {self._folder.log} for the cause.")
             try:
                 self._relay = self._relay or self._start_job()
                 if self._relay and (replies := self._exchange(self._relay, request)):
@@ -95,11 +99,13 @@ class Link:
         return kind != "ended"
 
     def _server_is_up(self) -> bool:
+        federation = self._folder.federation
         try:
-            socket.create_connection((LOOPBACK, self._folder.federation.port)).close()
+            if is_certified(LOOPBACK, federation.port, federation.authority):
+                return True
         except OSError:
             return False
-        return True
+        raise CounterfoilError(f"The server on port {federation.port} belongs to another federation.")
 
     def _miss(self, lost: list[str]) -> None:
         if lost and lost != self._lost:

@@ -2,10 +2,12 @@
 
 import ipaddress
 import socket
+import ssl
 import sys
 from typing import Any
 
 LOOPBACK, EVERYWHERE = "127.0.0.1", "0.0.0.0"
+DIAL_SECONDS = 20
 
 _SOCKET_EVENTS = {"socket.bind", "socket.connect", "socket.sendto", "socket.sendmsg"}
 _LOOKUP_EVENTS = {"socket.getaddrinfo", "socket.gethostbyname", "socket.gethostbyaddr"}
@@ -34,6 +36,21 @@ def is_free(port: int, host: str = LOOPBACK) -> bool:
     try:
         socket.create_server((host, port)).close()
     except OSError:
+        return False
+    return True
+
+
+def is_certified(host: str, port: int, authority: str) -> bool:
+    """Whether `authority` vouches for the server. Raises OSError if none answers.
+
+    FLARE itself would retry the server of another federation for ever, in silence.
+    """
+    context = ssl.create_default_context(cadata=authority)
+    context.check_hostname = False  # FLARE checks the name in the certificate, which is not the host's
+    try:
+        with socket.create_connection((host, port), DIAL_SECONDS) as plain:
+            context.wrap_socket(plain).close()
+    except ssl.SSLCertVerificationError:
         return False
     return True
 
