@@ -15,7 +15,7 @@ from counterfoil.generators.request import check_seed
 from counterfoil.generators.settings import FitSettings
 from counterfoil.generators.table_twin import TableTwin
 from counterfoil.prepare.rarity import FEWEST
-from counterfoil.schema.model import Schema
+from counterfoil.schema.model import Column, Schema
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ def learn(
         raise CounterfoilError(f"A twin needs at least {FEWEST_ROWS} rows to learn from, and there are {len(frame)}.")
     if keep_categories:
         schema = schema.model_copy(deep=True)
-        schema.roles.keep += [column.name for column in schema.columns if column.type in ("category", "text")]
+        schema.roles.keep += [column.name for column in schema.columns if _is_category(frame, column, schema)]
     account = schema.roles.account
     if (frame[account].n_unique() if account else 1 if schema.shape == "ledger" else FEWEST) < FEWEST:
         logger.warning(
@@ -63,3 +63,10 @@ def learn(
     if schema.shape == "ledger":
         return LedgerTwin.fit(frame, schema, accounts, method, rng, settings)
     return TableTwin.fit(frame, schema, method, rng, settings)
+
+
+def _is_category(frame: pl.DataFrame, column: Column, schema: Schema) -> bool:
+    """An identifier that repeats, such as a merchant's number, counts as one."""
+    if column.type == "identifier":
+        return column.name != schema.roles.account and frame[column.name].drop_nulls().is_duplicated().any()
+    return column.type in ("category", "text")

@@ -24,7 +24,7 @@ from counterfoil.prepare.table import Conditions, Table
 from counterfoil.progress import track
 from counterfoil.store.record import Record, Stored
 
-EPOCHS, PATIENCE = 100, 20
+GAN_EPOCHS, VAE_EPOCHS, PATIENCE = 100, 60, 20
 HELD_OUT, SCORED_ROWS = 0.1, 1_500
 FEWEST_HELD_FOR_MMD = 200  # rows, windows or accounts; fewer are too noisy, and the training rows are used
 WARM_UP_STEPS = 100
@@ -136,7 +136,9 @@ class Neural(Record):
             score=score,
             measure="held-out loss" if isinstance(trainer, Variational) else "squared MMD",
             steps=batches.steps,
-            epochs=EPOCHS if isinstance(trainer, Variational) else int(np.ceil(min(EPOCHS, batches.most_epochs))),
+            epochs=VAE_EPOCHS
+            if isinstance(trainer, Variational)
+            else int(np.ceil(min(GAN_EPOCHS, batches.most_epochs))),
             patience=PATIENCE,
             draw=lambda: self._draw(trainer.kept, PLOTTED_ROWS, Conditions(), np.random.default_rng(0)),
         )

@@ -3,8 +3,8 @@
 All of them depart from the papers in the same ways. The networks are told the label's class, which is drawn first.
 Numbers are normal scores of their ranks, and categories are one-hot, unless the method has an encoding of its own.
 A critic with the minimax loss has the R1 gradient penalty, without which these small networks circle or collapse.
-The weights kept are a moving average, from the best of at most 100 epochs. Last, each class's rates and
-distributions are calibrated, which does part of what the feature-matching and Mahalanobis penalties are for.
+The weights kept are a moving average, from the best of at most 100 epochs, or 60 for a VAE. Last, each class's
+rates and distributions are calibrated, which does part of what the feature-matching and Mahalanobis penalties are for.
 """
 
 from counterfoil.generators.neural.design import Design

@@ -81,7 +81,8 @@ def train(lesson: Lesson, settings: FitSettings) -> list[float]:
             if time.monotonic() > settings.deadline:
                 break
     lesson.network.load_state_dict(best)
-    logger.info(f"Kept epoch {np.argmin(scores) + 1} of {len(scores)}, with {lesson.measure} {min(scores):.4g}.")
+    if not settings.may_copy:  # a comparison of rebalancers would print this for every fold
+        logger.info(f"Kept epoch {np.argmin(scores) + 1} of {len(scores)}, with {lesson.measure} {min(scores):.4g}.")
     return scores
 
 
