@@ -8,7 +8,6 @@ from scipy import sparse
 from sklearn.linear_model import LogisticRegression
 
 import counterfoil as cf
-from counterfoil.generators.methods import METHODS
 
 TABLE_GENERATORS = [name for name, method in METHODS.items() if method.shape == "table"]
 ADDING = ["smote", "oversample", *TABLE_GENERATORS]
@@ -81,7 +80,7 @@ def test_it_fits_a_pipeline(method, claims):
     assert make_pipeline(cf.Rebalancer(method), LogisticRegression()).fit(X, y).predict(X)[y == 1].mean() > 0.7
 
 
-@pytest.mark.parametrize("method", ["smote", *METHODS])
+@pytest.mark.parametrize("method", ["smote", "chain", "copula", "vae", "ledger", "statistical"])
 def test_a_ledger_is_rebalanced_by_its_label_column(method, small_bank):
     rows = small_bank[:6000].with_columns(pl.when(pl.int_range(6000) >= 10).then("is_fraud"))
     balanced = cf.rebalance(rows, method=method, ratio=0.05)
@@ -90,3 +89,13 @@ def test_a_ledger_is_rebalanced_by_its_label_column(method, small_bank):
     assert balanced["is_fraud"].sum() == round(0.05 * (rows["is_fraud"] == 0).sum())
     assert (balanced["timestamp"].dt.microsecond() == 0).all()
     assert balanced["transaction_id"].is_unique().all()
+
+
+def test_a_generator_keeps_real_merchant_numbers():
+    rng = np.random.default_rng(0)
+    merchants = pl.Series("merchant_id", [f"M{number}" for number in rng.zipf(1.3, 1500) % 4000])
+    rows = pl.DataFrame({"amount": rng.gamma(2, 30, 1500).round(2), "is_fraud": rng.random(1500) < 0.1}).hstack(
+        [merchants]
+    )
+    assert cf.inspect(rows).schema["merchant_id"].type == "identifier"
+    assert set(cf.rebalance(rows, method="copula").filter("synthetic")["merchant_id"]) <= set(merchants)
