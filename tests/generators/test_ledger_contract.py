@@ -39,7 +39,7 @@ def planted_account(number, rng):
         rows.append((start, "hold", "FUEL STOP", -1, 0))
         rows.append((start + timedelta(seconds=30), "settle", "FUEL STOP", -rng.uniform(40, 80), 0))
         for when in others[:3]:
-            shop = "".join(rng.choice(list("ABCDEFGHIJKL"), 8)) if rng.random() < 0.1 else rng.choice(SHOPS)
+            shop = "".join(rng.choice(list("ABCDEFGHIJKL"), 8)) + " LTD" if rng.random() < 0.1 else rng.choice(SHOPS)
             rows.append((when, "card", str(shop), -rng.uniform(3, 30), 0))
         if rng.random() < 0.3:
             rows.append((others[3], "card", "GADGET WORLD", -rng.uniform(200, 400), 1))
@@ -254,6 +254,9 @@ class TestMethodsOfLedgers:
         assert fitting(twin) > 0.95
         assert fitting(twin.with_columns(amount.shuffle(0))) < 0.35
 
+    def test_an_account_keeps_paying_the_same_rent(self, twin):
+        assert twin.filter(kind == "rent").select((amount.diff() == 0).over(account, text).mean()).item() > 0.8
+
     def test_blanks_keep_their_reason(self, twin):
         assert (twin["entry"].is_null() == (twin["kind"] != "card")).mean() > 0.99
 
@@ -292,7 +295,7 @@ def test_statistical_recombines_the_references_of_single_accounts(real, fitted):
     made_up = fitted("statistical")[1].filter(kind == "card", ~text.is_in([*SHOPS, "GADGET WORLD"]))["text"]
     assert len(made_up) / real.filter(kind == "card").height == pytest.approx(0.1, abs=0.04)
     assert made_up.str.contains("^[A-Z ]+$").all()
-    assert made_up.str.contains(" ").any()  # the real ones are single words
+    assert made_up.str.starts_with("LTD ").sum() > 5  # the real ones end with it
 
 
 @pytest.mark.parametrize("method", OF_TOKENS)
@@ -355,6 +358,16 @@ def test_a_fit_repeats_and_a_checkpoint_carries_on(small, tmp_path, caplog):
     caplog.set_level("INFO")
     assert_frame_equal(twin(checkpoint=tmp_path / "run"), twin(checkpoint=tmp_path / "run"))
     assert "Carrying on after epoch 1" in caplog.text
+
+
+def test_an_account_that_starts_empty_is_not_given_money_to_cover_its_payments(small):
+    first = account.is_first_distinct()
+    empty = small.with_columns(pl.when(first).then(1000.0).otherwise(amount).alias("amount"))
+    empty = empty.with_columns(balance=amount.cum_sum().over(account).round(2))
+    empty = empty.filter(balance.min().over(account) >= 0)
+    twin = cf.fit(empty, method="chain", seed=0, **ROLES).sample(seed=0)
+    assert twin["balance"].min() >= 0
+    assert twin.filter(first, amount > 0).select((balance == amount).all()).item()
 
 
 def test_gpt2s_model_file_needs_neither_its_source_nor_the_network(small, tiny_model, tmp_path, monkeypatch):

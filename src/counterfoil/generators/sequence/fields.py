@@ -13,6 +13,7 @@ from counterfoil.generators.columns.texture import day_of_month, month_of, on_da
 from counterfoil.generators.ledger.cadence import MONTH
 from counterfoil.generators.ledger.calendar import Calendar, Days
 from counterfoil.generators.ledger.catalog import POPULARITY, TYPICAL, Catalog, codes_of
+from counterfoil.generators.ledger.clock import previous_in
 from counterfoil.generators.sequence import words
 from counterfoil.generators.sequence.outline import Transactions, seconds_in, within_a_day
 from counterfoil.generators.sequence.rates import Habits, Rounding, rates_of
@@ -46,6 +47,7 @@ class Rows:
     pace: Array  # see `Header`
     before: Array  # the day of the row before, or of the opening
     hour_before: Array  # that row's bin of the clock
+    size_before: Array  # the account's last bin of amounts with the same entry, or -1
     codes: Array  # (rows, fields)
 
     def take(self, rows: Array) -> "Rows":
@@ -60,6 +62,7 @@ class Fields(Record):
     fields: list[Field]
     gaps: Stored = np.zeros(0)  # by pace, the weights of 0 to 31 days between rows
     pauses: Stored = np.zeros(0)  # within a day, factors on the bins of the clock by their distance from the last
+    steady: Stored = np.zeros(1)  # by entry, the chance that an amount stays in its bin beyond what its rates give
     entries: CodeBins
     sizes: NumberBins
     clock: NumberBins | None
@@ -112,15 +115,25 @@ class Fields(Record):
             key = 0 * step if field.parent is None else rows.codes[:, field.parent]
             shape = 1 if field.parent is None else len(self.fields[field.parent].words), len(field.words)
             field.rates = rates_of(key, rows.codes[:, place], rows.account, shape, ordered=field.ordered)
+        self._fit_steady(rows.take(rows.size_before >= 0))
         if self.clock:
-            self.pauses, place = np.ones(len(self.clock)), self.place_of(CLOCK)
-            today = rows.take(np.flatnonzero(step == SAME_DAY)[:: len(step) // STUDIED_ROWS + 1])
-            weights, pause = self._hours(today), (np.arange(len(self.clock)) - today.hour_before[:, None]).clip(0)
-            expected = np.bincount(
-                pause.ravel(), (weights / weights.sum(axis=1, keepdims=True)).ravel(), len(self.clock)
-            )
-            seen = np.bincount(today.codes[:, place] - today.hour_before, minlength=len(self.clock))
-            self.pauses = (seen + 1) / (expected + 1)
+            self._fit_pauses(rows.take(np.flatnonzero(step == SAME_DAY)[:: len(step) // STUDIED_ROWS + 1]))
+
+    def _fit_steady(self, again: Rows) -> None:
+        entry, amount = again.codes[:, self.place_of(ENTRY)], self.place_of(AMOUNT)
+        by_chance = self.fields[amount].rates[entry, again.size_before]
+        stayed, could = (
+            np.bincount(entry, of - by_chance, len(self.entries))
+            for of in (again.codes[:, amount] == again.size_before, 1)
+        )
+        self.steady = (stayed / (could + 1)).clip(0).round(2)
+
+    def _fit_pauses(self, today: Rows) -> None:
+        place = self.place_of(CLOCK)
+        self.pauses = np.ones(hours := len(self.fields[place].words))
+        weights, pause = self._hours(today), (np.arange(hours) - today.hour_before[:, None]).clip(0)
+        expected = np.bincount(pause.ravel(), (weights / weights.sum(axis=1, keepdims=True)).ravel(), hours)
+        self.pauses = (np.bincount(today.codes[:, place] - today.hour_before, minlength=hours) + 1) / (expected + 1)
 
     def encode(self, real: Transactions, pace: Array) -> Rows:
         before, step = _steps(real)
@@ -137,7 +150,9 @@ class Fields(Record):
             weekday(real.day),
             *(codes[f.name] for f in self.fields[WEEKDAY + 1 :]),
         ]
-        return Rows(real.account, pace, before, np.roll(codes.get(CLOCK, 0 * step), 1), np.column_stack(columns))
+        earlier = previous_in(_stream(real.account, codes[ENTRY]))
+        befores = before, np.roll(codes.get(CLOCK, 0 * step), 1), np.where(earlier < 0, -1, codes[AMOUNT][earlier])
+        return Rows(real.account, pace, *befores, np.column_stack(columns))
 
     def place_of(self, name: str) -> int:
         return [field.name for field in self.fields].index(name)
@@ -155,6 +170,8 @@ class Fields(Record):
             return np.eye(7)[weekday(rows.day)]
         if field.name == CLOCK:
             return self._hours(rows)
+        if field.name == AMOUNT:
+            return self._sizes(rows)
         if place != DAY:
             return field.rates[0 * rows.pace if field.parent is None else rows.codes[:, field.parent]]
         before, choices = rows.before[:, None], np.arange(MONTH)
@@ -178,6 +195,13 @@ class Fields(Record):
         if self.clock:
             time += seconds_in(self.clock, codes.pop(CLOCK), rng)
         return Transactions(account, time[np.lexsort((time, account))], entry, catalog.sign[entry] * amount, codes)
+
+    def _sizes(self, rows: Rows) -> Array:
+        """A standing order's last amount mostly lies further back than a window reaches."""
+        entry = rows.codes[:, self.place_of(ENTRY)]
+        steady = (np.resize(self.steady, len(self.entries))[entry] * (rows.size_before >= 0))[:, None]
+        same = np.arange(len(self.sizes)) == rows.size_before[:, None]
+        return (1 - steady) * self.fields[self.place_of(AMOUNT)].rates[entry] + steady * same
 
     def _hours(self, rows: Rows) -> Array:
         """Time never runs backwards within a day."""

@@ -15,7 +15,6 @@ from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 import transformers
 from huggingface_hub import constants as hub
@@ -187,9 +186,9 @@ def _check_causal(network: Network) -> None:
     with torch.no_grad():
         together = network(tokens, None)
         try:
-            network(tokens[:, :2], past)
+            early = network(tokens[:, :2], past)
             past.length = 2
-            alike = np.allclose(network(tokens[:, 2:], past), together[:, 2:], atol=0.01, rtol=0.01)
+            alike = torch.allclose(torch.cat([early, network(tokens[:, 2:], past)], 1), together, atol=1e-3, rtol=1e-3)
         except (AttributeError, IndexError, TypeError, ValueError, RuntimeError):
             alike = False
     if not alike:

@@ -7,7 +7,7 @@ import torch
 
 from counterfoil.arrays import Array
 from counterfoil.generators.ledger.calendar import Days
-from counterfoil.generators.sequence.fields import CLOCK, DAY, OPENS, STEP, Fields, Rows
+from counterfoil.generators.sequence.fields import AMOUNT, CLOCK, DAY, ENTRY, OPENS, STEP, Fields, Rows
 from counterfoil.generators.sequence.grammar import END, Spelling, spell, windows
 from counterfoil.generators.sequence.header import Header
 from counterfoil.generators.sequence.network import Network, Past
@@ -46,7 +46,10 @@ class Writer:
         # Each account has its room in one table. The row that it is writing is at `start + written`.
         self.start, self.written = np.cumsum(lives.most_rows) - lives.most_rows, np.zeros(count, np.int64)
         account, self.open = np.repeat(np.arange(count), lives.most_rows), np.ones(count, bool)
-        self.rows = Rows(account, 0 * account, 0 * account, 0 * account, np.zeros((len(account), width), np.int64))
+        self.rows = Rows(
+            account, 0 * account, 0 * account, 0 * account, 0 * account, np.zeros((len(account), width), np.int64)
+        )
+        self.last_sizes, self.entry = np.full((count, len(fields.entries)), -1, np.int16), fields.place_of(ENTRY)
         self._begin_row(np.arange(count), lives.opened)
 
     def run(self, window: int, carried: int, batch: int) -> Rows:
@@ -132,7 +135,11 @@ class Writer:
         self.rows.codes[row, place] = values
         if place == DAY:
             self.open[accounts] = self.rows.take(row).day <= self.lives.closed[accounts]
-        if self.fields.fields[place].name == CLOCK:
+        if (name := self.fields.fields[place].name) == ENTRY:
+            self.rows.size_before[row] = self.last_sizes[accounts, values]
+        if name == AMOUNT:
+            self.last_sizes[accounts, self.rows.codes[row, self.entry]] = values
+        if name == CLOCK:
             self.rows.hour_before[(row + 1) % len(self.rows.account)] = values
         if place == len(self.spellings) - 1:
             self.written[accounts] += 1
