@@ -289,3 +289,19 @@ def test_the_wrong_encoding_is_named(saved):
     for text in (CLEAN, "dépôt,x\n1,2\n"):
         with pytest.raises(CounterfoilError, match="cannot be read as utf-8"):
             load(saved(text.encode("cp1252")), encoding="utf-8")
+
+
+def test_units_above_columns_that_are_often_blank(saved):
+    text = "Date,Debit,Credit\n,EUR,EUR\n2024-03-13,1.50,\n2024-03-14,2.50,\n2024-03-15,,9.00\n"
+    assert len(load(saved(text)).frame) == 3
+
+
+def test_a_key_with_marks_for_thousands_is_still_the_key(saved):
+    first = load(saved("client;amount\n4711;1,50\n"))
+    assert load_like(saved("client;amount\n4.711;1,50\n", "second.csv"), first).frame.equals(first.frame)
+
+
+def test_a_new_column_follows_the_decimal_mark(saved, tmp_path):
+    source = load(saved("day;amount\n2024-03-13;1,50\n"))
+    write(source.frame.with_columns(score=0.25), tmp_path / "out.csv", source.layout)
+    assert (tmp_path / "out.csv").read_text() == "day;amount;score\n2024-03-13;1,50;0,25\n"

@@ -55,6 +55,8 @@ def read_cells(frame: pl.DataFrame, layout: Layout, given: Given, asked: dict[st
     frame = pl.DataFrame([_as_expected(values, layout, _expected(values.name, given)) for values in frame])
     for column in frame:
         expected = _expected(column.name, given)
+        if expected == "code" and _is_grouped_key(column, given):
+            expected = "number"
         # In a frame or a Parquet file, text is the dtype that somebody chose.
         strict = layout.dialect is not None or expected in ("number", "date", "time")
         if found := _candidate(column, expected, layout.dialect is not None, problems if strict else None):
@@ -98,6 +100,14 @@ def _expected(name: str, given: Given) -> str | None:
     if name == given.roles.time:
         return "time"
     return "code" if name == given.roles.account or words.names_code(name) else None
+
+
+def _is_grouped_key(text: pl.Series, given: Given) -> bool:
+    """A key that is known to be a number, to which a spreadsheet has given marks for thousands."""
+    if text.dtype != pl.String or text.name not in given.columns or given.columns[text.name].held_as != "number":
+        return False
+    seen = known_values(text, EXAMPLES)
+    return bool(seen.str.contains(r"^\d{1,3}(?:[,.' ]\d{3})*$").all() and seen.str.contains(r"\D").any())
 
 
 def _as_expected(values: pl.Series, layout: Layout, expected: str | None) -> pl.Series:

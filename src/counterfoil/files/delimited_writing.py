@@ -8,7 +8,7 @@ import polars as pl
 
 from counterfoil.files.cells import spell
 from counterfoil.files.clock import split_clocks
-from counterfoil.files.layout import ColumnLayout, Dialect, Layout
+from counterfoil.files.layout import ColumnLayout, Dialect, Layout, NumberStyle
 from counterfoil.files.numbers import spells_only_numbers
 from counterfoil.files.text import write_text
 
@@ -48,7 +48,7 @@ def _guarded(text: pl.Series) -> pl.Series:
 def _lines(frames: Iterable[pl.DataFrame], layout: Layout, dialect: Dialect) -> Iterator[bytes]:
     for batch, joined in enumerate(frames):
         frame = split_clocks(joined, layout)
-        columns = [layout.columns.get(name) or ColumnLayout(label=name) for name in frame.columns]
+        columns = [layout.columns.get(values.name) or _new_column(values, layout) for values in frame]
         if batch == 0 and dialect.header:
             yield _header(columns, dialect).encode()
         for part in frame.iter_slices(ROWS_AT_A_TIME):
@@ -62,6 +62,12 @@ def _lines(frames: Iterable[pl.DataFrame], layout: Layout, dialect: Dialect) -> 
                 quote_style="never",
             )
             yield lines.getvalue()
+
+
+def _new_column(values: pl.Series, layout: Layout) -> ColumnLayout:
+    """One that the source lacks, such as a score, still follows its decimal mark."""
+    has_commas = layout.decimal == "," and values.dtype.is_float()
+    return ColumnLayout(label=values.name, number=NumberStyle(point=",") if has_commas else None)
 
 
 def _header(columns: list[ColumnLayout], dialect: Dialect) -> str:

@@ -79,7 +79,8 @@ def _repeats(frame: pl.DataFrame, header: list[str]) -> Array:
 def _has_units(frame: pl.DataFrame) -> bool:
     """A first row that has marks without digits, and only above columns of numbers and dates."""
     first, *below = rows_of(frame.head(10))
-    valued = (sum(column) > len(below) / 2 for column in zip(*(row.values for row in below), strict=True))
+    columns = zip(*(zip(row.cells, row.values, strict=True) for row in below), strict=True)
+    valued = (sum(value for _, value in cells) >= sum(bool(cell) for cell, _ in cells) / 2 for cells in columns)
     marks = [(cell, is_valued) for cell, is_valued in zip(first.cells, valued, strict=True) if cell]
     if _is_rule(first):
         return True
