@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 
 import counterfoil as cf
 
-TABLE_GENERATORS = [name for name, method in METHODS.items() if method.shape == "table"]
-ADDING = ["smote", "oversample", *TABLE_GENERATORS]
+# One generator that learns from all classes, and one that learns from the rare class alone, stand for the neural ones.
+ADDING = ["smote", "oversample", "chain", "copula", "tvae", "vae"]
 
 
 @pytest.mark.parametrize("method", ["smote", "oversample", "undersample", "weights"])

@@ -234,3 +234,18 @@ def test_a_recurring_row_of_no_amount_stays_so():
     zeros = twin_of(pl.concat([real, notices]).sort("account", "date")).filter(amount == 0)
     assert 270 <= len(zeros) <= 330
     assert (zeros["date"].dt.day() == 1).mean() > 0.95
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+def test_a_statement_of_a_few_rows_has_a_twin_that_adds_up(rows, tmp_path):
+    lines = [
+        "14.03.2024;QUILLON BAKERY;-12,37;987,63",
+        "15.03.2024;ZORVATH LTD;1500,41;2488,04",
+        "18.03.2024;MIRA OX;-640,19;1847,85",
+    ]
+    (tmp_path / "real.csv").write_text("\n".join(["Datum;Text;Betrag;Saldo", *lines[:rows]]))
+    cf.fit(tmp_path / "real.csv", seed=0).write(tmp_path / "twin.csv", seed=0)
+    text, twin = (tmp_path / "twin.csv").read_text(), cf.read(tmp_path / "twin.csv")
+    assert text.startswith("Datum;Text;Betrag;Saldo")
+    assert not [secret for secret in ("QUILLON", "ZORVATH", "1500,41", "640,19", "987,63") if secret in text]
+    np.testing.assert_allclose(twin["Saldo"].diff()[1:], twin["Betrag"][1:])

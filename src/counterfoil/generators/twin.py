@@ -10,7 +10,7 @@ import polars as pl
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.checkpoint import seed_of_run
 from counterfoil.generators.ledger_twin import LedgerTwin
-from counterfoil.generators.methods import choose
+from counterfoil.generators.methods import DEFAULTS, choose
 from counterfoil.generators.request import check_seed
 from counterfoil.generators.settings import FitSettings
 from counterfoil.generators.table_twin import TableTwin
@@ -44,7 +44,7 @@ def learn(
     deadline = time.monotonic() + (max_time or np.inf) * (1 - RESERVED_TIME)
     settings = FitSettings(deadline=deadline, may_copy=keep_categories, **training)
     method = choose(method, schema.shape, settings)
-    if len(frame) < FEWEST_ROWS:
+    if len(frame) < (1 if method == DEFAULTS["ledger"] else FEWEST_ROWS):  # a short statement can test an importer
         raise CounterfoilError(f"A twin needs at least {FEWEST_ROWS} rows to learn from, and there are {len(frame)}.")
     if keep_categories:
         schema = schema.model_copy(deep=True)
