@@ -98,7 +98,7 @@ def main() -> None:
     parser.add_argument("--repeats", type=int, default=3, help="of Counterfoil's runs; a peer runs once")
     parser.add_argument("--argn-python", default=".venv-peers/bin/python")
     parser.add_argument("--aim-python", default=".venv-aim/bin/python", help="has smartnoise-synth and pyarrow")
-    parser.add_argument("--aim-seconds", type=float, default=30, help="CPU seconds after which aim is given up on")
+    parser.add_argument("--aim-seconds", type=float, default=20, help="CPU seconds after which aim is given up on")
     parser.add_argument("--aim-megabytes", type=float, default=2, help="the largest model of aim-numpy")
     parser.add_argument("--max-minutes", type=float, default=4, help="CPU minutes for TabularARGN's training")
     options = parser.parse_args()

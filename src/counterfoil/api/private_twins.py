@@ -60,8 +60,10 @@ def synth_private(
     model = _fit(replace(opened, frame=learned), data, seed=request.seed, **settings)
     if report and not (request.num_rows or request.num_accounts):  # the twin still has about the size of the whole
         twin = model.content.twin
-        size: Any = {"num_accounts": twin.count} if isinstance(twin, PrivateLedger) else {"num_rows": twin.rows}
-        wishes = wishes | {name: round(count / (1 - held_share)) for name, count in size.items()}  # type: ignore[operator]
+        if isinstance(twin, PrivateLedger):
+            wishes = wishes | {"num_accounts": round(twin.count / (1 - held_share))}
+        else:
+            wishes = wishes | {"num_rows": round(twin.rows / (1 - held_share))}
     wishes = wishes | {"seed": Blocks.of(None).entropy if request.seed is None else request.seed}
     model.write(output, **wishes)
     if not report:

@@ -26,6 +26,7 @@ from counterfoil.prepare.stencils import RESERVED
 from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid, Order, Table
 from counterfoil.prepare.vocabulary import Keys, Secrecy, Vocabulary
 from counterfoil.schema.model import Column, Schema
+from counterfoil.schema.words import CURRENCY_CODES
 from counterfoil.store.record import Record
 
 _DATES = NumberCodec(kind="date", grid=Grid(step=SECONDS_A_DAY, calendar=True))
@@ -170,7 +171,7 @@ class Preparation(Record):
         series, columns = frame[name], {}
         # A two-class label and the marks for money in and out are part of the layout, like a header.
         structural = (name == roles.label and series.drop_nulls().n_unique() <= 2) or name in (roles.money_in or ())[:1]
-        public = structural or name in roles.keep or series.dtype == pl.Boolean
+        public = structural or name in roles.keep or series.dtype == pl.Boolean or _is_one_currency(series)
         if series.dtype == pl.String:
             series = series.str.replace_all(RESERVED, " ")
         if (
@@ -212,6 +213,11 @@ class Preparation(Record):
                     drawn = is_public(columns[rule.parent], units)[first] | np.isnan(parents)
                     parents, children = parents[drawn], children[drawn]
                 self.lookups.append(Lookup(parent=rule.parent, child=rule.child, parents=parents, children=children))
+
+
+def _is_one_currency(series: pl.Series) -> bool:
+    codes = series.drop_nulls()
+    return len(codes) > 0 and codes[0] in CURRENCY_CODES.split("|") and codes.n_unique() == 1
 
 
 def _names_clients(column: Column, schema: Schema) -> bool:

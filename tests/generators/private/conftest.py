@@ -24,7 +24,7 @@ def clients():
 
 @pytest.fixture(scope="session")
 def payments():
-    """Wages on the 25th, rent on the 1st and shopping on weekdays, with unsigned amounts and a region for each account."""
+    """Wages on the 25th, rent on the 1st and shopping on weekdays, with unsigned amounts and a region each."""
     rng, rows = np.random.default_rng(0), []
     weekdays = [day for i in range(181) if (day := date(2023, 1, 1) + timedelta(i)).weekday() < 5]
     for account in range(1_200):

@@ -85,7 +85,7 @@ def test_one_huge_odd_account_changes_nothing_for_certain(payments, tmp_path, ca
     assert_alike(*(outcomes(frame, tmp_path, caplog, epsilon=6) for frame in (payments, pl.concat([odd, payments]))))
 
 
-def test_the_comparison_finds_the_leaks_of_an_ordinary_fit(clients, tmp_path):
+def test_the_comparison_would_find_the_leaks_of_an_ordinary_fit(clients, tmp_path):
     def stored(frame):
         cf.fit(frame, seed=0, method="copula").save(tmp_path / "model.cfm")
         return set(leaves(json.loads(zipfile.ZipFile(tmp_path / "model.cfm").read("model.json"))).items())

@@ -169,3 +169,9 @@ def test_a_report_states_the_guarantee_of_the_model_it_is_given(table, clients, 
     found = json.loads(cf.evaluate(clients[:500], table.sample(num_rows=500), model=tmp_path / "model.cfm").to_json())
     assert found["guarantee"] == {"epsilon": 3, "delta": 1e-6, "unit": "row", "account": None}
     assert "outside" in found["scope"]
+
+
+def test_a_label_class_that_is_lost_in_the_noise_is_warned_of(clients, caplog):
+    frame = clients.select("plan", is_fraud=pl.when(pl.col("id") == 0).then(pl.lit("yes")).otherwise(pl.lit("no")))
+    assert "yes" not in cf.fit(frame, epsilon=1).sample()["is_fraud"]
+    assert "Only one class of 'is_fraud'" in caplog.text

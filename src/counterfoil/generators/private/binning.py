@@ -12,11 +12,13 @@ from counterfoil.privacy.domain import cells_of, used
 
 _ROUND = np.outer(10.0 ** np.arange(24), [1, 2, 5]).ravel()
 MAGNITUDES = np.concatenate([1 - _ROUND[::-1], _ROUND])  # a cell for zero, and three for each power of ten
+COUNTS = np.unique(np.round(1.4 ** np.arange(48)))  # edges for how many of something there are
 FEW_STEPS, MOST_EXACT, MOST_BINS = 32, 40, 40
 EXACT, LOCATING, REFINING = 0.35, 0.25, 0.4  # parts of a column's cost; each zoom is another LOCATING
 MOST_ZOOMS, CROWDED, ZOOM_CELLS = 2, 0.7, 16
 DEVIATIONS_A_BIN = 5
 NEIGHBOURS = 3
+STRONG = 0.15  # of the highest count; where noise is far below that, little is lost by being sure
 FAINTEST = 0.25  # deviations, for a cell between others to be kept
 FALSE_CELLS = 1e-3
 DOUBT = 0.5  # how far a bin's count may be from what a coarser look led us to expect, as a share of that
@@ -81,7 +83,7 @@ def occupied(found: Counts) -> Array:
 
 def around(seeds: Array, counts: Array, deviation: float) -> Array:
     """The seeds, and the cells that an unbroken run of likely ones joins to them."""
-    likely = seeds | (counts > LIKELY * deviation)
+    likely = seeds | (counts > np.clip(STRONG * counts.max(), LIKELY * deviation, SURE * deviation))
     runs = np.cumsum(~likely)
     return likely & np.isin(runs, runs[seeds])
 

@@ -42,7 +42,8 @@ def plan(scopes: Sequence[Scope], levels: Levels) -> tuple[list[Stage], int]:
 
     def joined(column: int) -> tuple[int, list[int], dict[int, int]]:
         finest = min(factor[column] for factor in holding[column].values())
-        numbers, scope = [number for number, factor in holding[column].items() if factor[column] == finest], {}
+        numbers = [number for number, factor in holding[column].items() if factor[column] == finest]
+        scope: dict[int, int] = {}
         for number in numbers:
             for other, level in holding[column][number].items():
                 scope[other] = min(level, scope.get(other, level))
@@ -97,7 +98,8 @@ class Tree:
 
     def marginals(self, factors: Sequence[Array]) -> tuple[list[Array], float]:
         """The chances of each factor's cells, and the log total."""
-        (conditionals, total), found = self.conditionals(factors), [np.ones(1)] * len(self._sizes)
+        conditionals, total = self.conditionals(factors)
+        found: list[Array] = [np.ones(1)] * len(self._sizes)
         for turn in reversed(range(len(self.stages))):
             given = found[self.factors + turn].reshape(len(conditionals[turn]), -1)
             joint = (conditionals[turn] * given[:, self.parents[turn]]).ravel()

@@ -8,7 +8,7 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.private.base import Typed
-from counterfoil.generators.private.binning import MAGNITUDES, fixed_bins
+from counterfoil.generators.private.binning import COUNTS, fixed_bins
 from counterfoil.generators.private.budget import Budget, Counts, Units
 from counterfoil.generators.private.codecs import Bins
 from counterfoil.generators.private.ledger import PrivateLedger
@@ -26,7 +26,7 @@ COUNTING, SIZING = 0.01, 0.02  # parts of the budget, for the number of units an
 LEAST_VOTING, MOST_VOTING = 0.01, 0.12  # for one vote on every column
 VOTE_RHO = 200  # over the square of the units, what a clear vote costs
 FEWEST_UNITS = 8  # times the root of the columns over rho: below this, not even a constant column is made out
-ROWS_PER_ACCOUNT, MOST_ROWS_EACH = 2, 10**6
+ROWS_PER_ACCOUNT = 2
 
 
 def settle_unit(data: Opened) -> None:
@@ -69,8 +69,7 @@ def learn_private(
         )
     units, rows, sizes = Units(count), count, None
     if owner is not None:
-        edges = MAGNITUDES[(MAGNITUDES > 0) & (MAGNITUDES <= MOST_ROWS_EACH)]
-        sizes = fixed_bins(pl.Series(rows_each), 0, edges, Units(count), budget, SIZING, wide=True)
+        sizes = fixed_bins(pl.Series(rows_each), 0, COUNTS, Units(count), budget, SIZING, wide=True)
         units, rows = _weighted(owner, rows_each, count, *sizes)
 
     voting = np.clip(VOTE_RHO * len(names) / (units.size**2 * budget.rho), LEAST_VOTING, MOST_VOTING)

@@ -13,8 +13,9 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.private import ledger as names
+from counterfoil.generators.private.accounts import accounts_of
 from counterfoil.generators.private.base import Typed, treatment_of
-from counterfoil.generators.private.binning import MAGNITUDES, around, found_bins, occupied
+from counterfoil.generators.private.binning import COUNTS, MAGNITUDES, around, found_bins, occupied
 from counterfoil.generators.private.budget import Counts, Units
 from counterfoil.generators.private.codecs import SURE, Bins, Categories
 from counterfoil.generators.private.columns import Learner, cost
@@ -36,11 +37,9 @@ ITEM_PAIRS = 0.8  # of that rest
 MOST_KINDS, MOST_KIND_VALUES, MOST_SORTS, MOST_RECURRING = 3, 30, 64, 12
 MONTHS = np.arange("1900-01", "2100-02", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
 SHORT_PERIOD = 93  # days; a shorter period is measured to the day
-SLACK_DAYS, SLACK_SHARE = 35, 0.2  # an account whose first row is this near the start was there from the start
 VARYING = 0.25  # of the accounts, for a column not to be an attribute of them
 PERCENTS = (0, 1, 20, 40, 60, 80, 100)
 SERIES_COUNTS = (0, 1, 2, 3, 4, 6, 9, 14)
-MOST_RATE = 10**7
 
 
 def fit_ledger(data: Typed, rng: np.random.Generator) -> PrivateLedger:
@@ -56,6 +55,10 @@ class _Fitting:
         self.budget, self.schema, self.roles = self.data.budget, self.data.schema, self.data.schema.roles
         self.sides = [name for name in (self.roles.amount, self.roles.debit, self.roles.credit) if name]
         self.decimals = min(max(self.schema[name].decimals or 0 for name in self.sides), MAX_MONEY_DECIMALS)
+        if self.roles.balance:
+            balance = self.schema[self.roles.balance]
+            if self.decimals > (balance.decimals or 0):
+                balance.type, balance.decimals = "money", self.decimals
         taken = self.roles.account, self.roles.time, self.roles.balance, *self.sides
         self.others = [column for column in self.schema.columns if column.name not in taken]
 
@@ -127,7 +130,7 @@ class _Fitting:
         units, days, edges = self.data.units.take(rows["place"].to_numpy()), rows["day"].to_numpy(), MONTHS
         for _ in range(2):
             counts, deviation = self.budget.count(units, cells_of(days, edges), len(edges) - 1, PERIOD * self.whole)
-            seeds = occupied(Counts(counts, deviation)) & (counts > 2.5 * deviation)
+            seeds = occupied(Counts(counts, deviation)) & (counts > min(SURE * deviation, counts.max()))
             if len(active := np.flatnonzero(around(seeds, counts, deviation))):
                 start, stop = int(edges[active[0]]), int(edges[active[-1] + 1])
             elif edges is MONTHS:
@@ -250,60 +253,26 @@ class _Fitting:
         sizes: Categories | Bins,
     ) -> Learner:
         assert isinstance(sizes, Bins)
-        accounts = self._accounts(rows, items, sorts, *period)
+        accounts = accounts_of(rows, items, sorts, *period)
         learner = Learner(Units(self.data.count), self.budget)
         self._add_columns(learner, accounts, [self.schema[name] for name in constant])
         recurring = [place for place, sort in enumerate(sorts) if sort.recurs]
-        share = ACCOUNTS * self.whole / (5 + 2 * bool(self.roles.balance) + len(recurring))
+        share = ACCOUNTS * self.whole / (5 + 3 * bool(self.roles.balance) + len(recurring))
         top, coarse = sizes.highs[-1], MAGNITUDES[MAGNITUDES > 0]
         money = np.array([1, *coarse[(coarse > top / 2000) & (coarse < 20 * top) & (coarse > 1)]])
         learner.add_fixed(names.LEVEL, accounts["level"], money, share, wide=True)
-        learner.add_fixed(names.RATE, accounts["rate"], [0, *coarse[coarse < MOST_RATE]], 2 * share, wide=True)
-        learner.add_fixed(names.LATE, accounts["late"], PERCENTS, share)
-        learner.add_fixed(names.EARLY, accounts["early"], PERCENTS, share)
+        learner.add_fixed(names.RATE, accounts["rate"], [0, *COUNTS[1::2]], 2 * share, wide=True)
+        learner.add_fixed(names.LATE, accounts["late"], PERCENTS, share, wide=True)
+        learner.add_fixed(names.EARLY, accounts["early"], PERCENTS, share, wide=True)
         if self.roles.balance:
-            learner.add_fixed(names.OPENING, accounts["opening"], [*(1 - money[::-1]), *money], share, wide=True)
-            learner.add_fixed(names.OVERDRAWN, accounts["overdrawn"], range(3), share)
+            for name, values in ((names.OPENING, accounts["opening"]), (names.USUAL, accounts["usual"])):
+                learner.add_fixed(name, values, [*(1 - money[::-1]), *money], share, wide=True)
+            learner.add_fixed(names.OVERDRAWN, accounts["overdrawn"], range(3), share, wide=True)
         for place in recurring:
             # A series that ran for part of the account's life is counted with that chance.
             count = np.floor(accounts[names.series_of(place)].to_numpy() + noise.uniform(len(accounts)))
             learner.add_fixed(names.series_of(place), count, SERIES_COUNTS, share, wide=True)
         return learner
-
-    def _accounts(
-        self, rows: pl.DataFrame, items: pl.DataFrame, sorts: list[Sort], start: int, end: int
-    ) -> pl.DataFrame:
-        """A row for each account."""
-        span = end - start + 1
-        slack = min(SLACK_DAYS, SLACK_SHARE * span)
-        idle = {"late": pl.col("day").min() - start, "early": end - pl.col("day").max()}
-        inward = {place: sort.inward for place, sort in enumerate(sorts)}
-        moves = items.select(
-            series="row", moves=pl.col("sort").replace_strict(inward, default=pl.col("inward"), return_dtype=pl.Boolean)
-        )
-        rows = rows.with_columns(series=pl.coalesce("series", "row")).join(moves, "series", maintain_order="left")
-        accounts = rows.group_by("owner", maintain_order=True).agg(
-            pl.first("place"),
-            *((days.clip(0, span - 1) * (days > slack) * 100 / span).alias(name) for name, days in idle.items()),
-            level=pl.mean("size"),
-            opening=(pl.col("balance") - pl.col("size") * (2 * pl.col("moves").cast(pl.Int64) - 1))
-            .drop_nulls()
-            .first()
-            .fill_null(0),
-            overdrawn=(pl.col("balance") < 0).any(),
-        )
-        days = (span * (1 - (pl.col("late") + pl.col("early")) / 100)).clip(min(span, names.DAYS_A_MONTH)).first()
-        named = [place for place, sort in enumerate(sorts) if sort.recurs]
-        lives = (pl.col("span") / days).clip(0, 1)
-        counts = (
-            items.join(accounts.select("owner", "late", "early"), "owner")
-            .group_by("owner")
-            .agg(
-                *(lives.filter(pl.col("sort") == place).sum().alias(names.series_of(place)) for place in named),
-                rate=pl.col("payments").filter(~pl.col("sort").is_in(named)).sum() / days * names.RATE_DAYS,
-            )
-        )
-        return accounts.join(counts, "owner", maintain_order="left")
 
     def _treatment(self, column: Column, codecs: dict[str, Categories | Bins]) -> ColumnTreatment:
         if column.name in self.sides:

@@ -49,8 +49,9 @@ def learn_network(
         return network
     survey = _Survey(axes, singles, network.levels, units, budget, share)
     survey.measure_with(anchor)
-    with track("Measuring pairs of columns", ROUNDS + 1) as advance:
-        for rounds_left in range(ROUNDS, 0, -1):
+    rounds = min(ROUNDS, 3 * len(axes) // 2)
+    with track("Measuring pairs of columns", rounds) as advance:
+        for rounds_left in range(rounds, 0, -1):
             if survey.left > LEAST_SHARE:
                 network = network.fitted(survey.marginals, STEPS_A_ROUND)
                 survey.measure_worst(network, survey.left / rounds_left, rng)
@@ -76,6 +77,17 @@ def _coarsenings(shares: Array) -> list[Array]:
         if size in RESOLUTIONS and size <= 0.8 * len(shares):
             found.append(groups)
     return found
+
+
+def _sharpened(table: Array, deviation: float) -> Array:
+    """Empty the cells of a row that, beside its few clear ones, add up to no more than noise would.
+
+    Accounts are few, and a stray cell there is an interest payment the size of a wage.
+    """
+    clear = table > 2 * deviation
+    rest, noise = (table * ~clear).sum(1), deviation * np.sqrt((~clear).sum(1))
+    is_sharp = (rest < 1.5 * noise) & ((table * clear).sum(1) > 3 * noise)
+    return np.where(is_sharp[:, None] & ~clear, -deviation / 2, table)
 
 
 class _Survey:
@@ -123,8 +135,9 @@ class _Survey:
 
     def measure_worst(self, network: Network, share: float, rng: np.random.Generator) -> None:
         """Spend about `share` on the pairs where the model's error most exceeds the error that measuring brings."""
-        starts, drawn = np.cumsum(self.sizes) - self.sizes, list(network.draw(COMPARED_ROWS, {}, rng))
-        wrong = np.abs(self._exact - self._counted(drawn, None) * (self.units.size / COMPARED_ROWS))
+        rows = int(np.clip(2 * self.units.size, COMPARED_ROWS / 5, COMPARED_ROWS))
+        starts, drawn = np.cumsum(self.sizes) - self.sizes, list(network.draw(rows, {}, rng))
+        wrong = np.abs(self._exact - self._counted(drawn, None) * (self.units.size / rows))
         scores = np.add.reduceat(np.add.reduceat(wrong, starts), starts, 1) - self.noise
         # The tree's room is given out as the budget is, so that the first pairs do not take it all.
         most = MOST_CELLS_A_COLUMN * max(len(self.axes), 20)
@@ -153,8 +166,10 @@ class _Survey:
         self.left -= share
         # An account that is spread over several cells adds more than 1 to their sum.
         total = units.size if units.owner is None else max(float(counts.sum()), units.size)
-        shares = counts / total
-        self.marginals.append(Marginal(scope, shares + (1 - shares.sum()) / len(shares), deviation / total))
+        counts += (total - counts.sum()) / len(counts)
+        if units.owner is not None:
+            counts = _sharpened(counts.reshape(-1, width), deviation).ravel()
+        self.marginals.append(Marginal(scope, counts / total, deviation / total))
 
     def _counted(self, cells: list[Array], weights: Array | None) -> Array:
         """The count of every pair of groups of two views."""

@@ -45,8 +45,8 @@ class Network(Record):
         This is maximum entropy with a Gaussian prior (Chen and Rosenfeld 1999), whose dual is smooth and convex.
         `marginals` start with those of the single columns, and then those that this network was fitted to.
         """
-        start = [np.log(own.shares) for own in marginals[: len(self.levels)]]
-        start = np.concatenate([*start, *(np.zeros(len(own.shares)) for own in marginals[len(self.levels) :])])
+        singles, others = marginals[: len(self.levels)], marginals[len(self.levels) :]
+        start = np.concatenate([*(np.log(own.shares) for own in singles), *(0 * own.shares for own in others)])
         sizes, shares = [len(own.shares) for own in marginals], np.concatenate([own.shares for own in marginals])
         deviations = np.array([own.deviation for own in marginals])
         ridge = np.repeat(CAUTION * deviations**2 / np.median(deviations), sizes)
@@ -72,7 +72,8 @@ class Network(Record):
         for column, cells in allowed.items():
             factors[column] = factors[column] + NEVER * ~np.isin(np.arange(len(factors[column])), cells)
         # Until a column is drawn to the end, a row has the first cell of the group that it has reached.
-        cells, reached = np.zeros((len(self.levels), count), np.int64), []
+        cells = np.zeros((len(self.levels), count), np.int64)
+        reached: list[int] = []
         for stage, chances, parents in reversed(
             [*zip(tree.stages, tree.conditionals(factors)[0], tree.parents, strict=True)]
         ):

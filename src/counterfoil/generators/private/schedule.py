@@ -10,14 +10,14 @@ from counterfoil.prepare.book import Window
 MONTHS_APART, DAYS_APART = np.array([1, 0, 0, 3]), np.array([0, 7, 14, 0])
 THURSDAY = 3  # the first day of 1970
 TRIES = 12
-MOST_MINOR_UNITS = 10**14
+ABOVE, BELOW, BELOW_IF_OVERDRAWN = 1.5, 0.6, 1.2  # how far a balance strays from its usual one, in multiples of that
 
 
 def lives(late: Array, early: Array, window: Window, shortest: int) -> tuple[Array, Array]:
     """Each account's first and last day, from the percentages of the window that it misses at either end."""
     span = window.end - window.start + 1
-    days = np.maximum(span * (1 - np.nan_to_num(late + early) / 100), min(span, shortest)).astype(int)
-    first = window.start + np.minimum(span * np.nan_to_num(late) // 100, span - days).astype(int)
+    days = np.maximum(span * (1 - (late + early) / 100), min(span, shortest)).astype(int)
+    first = window.start + np.minimum(span * late // 100, span - days).astype(int)
     return first, first + days - 1
 
 
@@ -71,25 +71,24 @@ def _day_in(months: Array, monthday: Array) -> Array:
 
 @njit(cache=True, nogil=True)
 def within_means(
-    owner: Array, amount: Array, is_optional: Array, step: Array, opening: Array, overdrawn: Array, luck: Array
+    owner: Array, amount: Array, step: Array, opening: Array, usual: Array, overdrawn: Array, luck: Array
 ) -> tuple[Array, Array]:
-    """Amounts and opening balances such that only the `overdrawn` accounts go below zero, and those not far.
+    """Amounts and opening balances that keep each account near its usual balance. Only the `overdrawn` go below zero.
 
-    An occasional payment that the account cannot afford is made smaller, perhaps zero. A series is always paid, out
-    of a higher opening balance if need be.
+    A payment with a `step` is occasional. If it would take the balance too far, it shrinks to a multiple of that,
+    perhaps to nothing. A series is always paid, out of a higher opening balance if need be.
     """
-    amount, raised, balance, floor = amount.copy(), opening.copy(), 0, 0
+    amount, raised, balance = amount.copy(), opening.copy(), 0
     for row in range(len(owner)):
         own = owner[row]
         if row == 0 or own != owner[row - 1]:
-            balance, floor = opening[own], min(opening[own], 0)
-        if overdrawn[own]:
-            floor = min(floor, -abs(amount[row]) // 2)
-        if is_optional[row] and amount[row] < 0 and balance + amount[row] < floor:
-            affordable = int(max(balance - floor, 0) * luck[row] * 0.8)
-            amount[row] = -(affordable // step[row] * step[row] or affordable)
+            balance = opening[own]
+        reach = abs(usual[own]) * (ABOVE if amount[row] > 0 else BELOW_IF_OVERDRAWN if overdrawn[own] else BELOW)
+        room = usual[own] + reach - balance if amount[row] > 0 else balance - usual[own] + reach
+        room = max(room, abs(balance) / 10)
+        if step[row] and usual[own] and abs(amount[row]) > room:
+            amount[row] = np.sign(amount[row]) * (int(room * (0.3 + 0.7 * luck[row])) // step[row] * step[row])
         balance += amount[row]
-        if balance < floor and not overdrawn[own]:
-            raised[own] += floor - balance
-            balance = floor
+        if balance < 0 and not overdrawn[own]:
+            raised[own], balance = raised[own] - balance, 0
     return amount, raised

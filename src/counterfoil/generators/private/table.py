@@ -1,5 +1,6 @@
 """The private twin of a table."""
 
+import logging
 from collections.abc import Iterator
 from typing import Literal
 
@@ -16,6 +17,8 @@ from counterfoil.generators.request import Request
 from counterfoil.parallel import in_order
 from counterfoil.progress import track
 
+logger = logging.getLogger(__name__)
+
 BLOCK_ROWS = 65_536
 COLUMNS_SHARE = 0.085  # of the budget, for each point of the average column's cost
 LABEL_SHARE = 0.03  # a rare class has to be found before anything can be learned of it
@@ -31,7 +34,7 @@ class PrivateTable(PrivateTwin):
     def fit(cls, data: Typed, rng: np.random.Generator) -> "PrivateTable":
         schema, learner = data.schema, Learner(data.units, data.budget)
         costs = [cost(column) for column in schema.columns]
-        each = COLUMNS_SHARE * data.budget.left / max(np.count_nonzero(costs), 1)
+        each = COLUMNS_SHARE * data.budget.left / max(sum(own > 0 for own in costs), 1)
         with track("Finding bins and categories", len(costs)) as advance:
             for column, own in zip(schema.columns, costs, strict=True):
                 share = each + (LABEL_SHARE / max(own, 1) if column.name == schema.roles.label else 0)
@@ -42,6 +45,10 @@ class PrivateTable(PrivateTwin):
         last = schema.names[-1]
         if not schema.roles.label and last in learner.axes and len(learner.axes[last].counts.values) == 2:
             schema.roles.label = None if "label" in data.settled else last
+        if (label := schema.roles.label) in learner.axes and len(learner.axes[label].counts.values) < 2:
+            logger.warning(
+                f"Only one class of {label!r} stands out from the noise. List them in a schema, or raise --epsilon."
+            )
         bins, counts = data.rows_each or (None, None)
         return cls(
             source=schema,
