@@ -89,7 +89,7 @@ def opacus_step(widths, inputs, fraud, mode):
     torch.set_num_threads(1)
     layers = [part for size in pairwise(widths) for part in (torch.nn.Linear(*size), torch.nn.ReLU())]
     model, loss = torch.nn.Sequential(*layers[:-1]), torch.nn.BCEWithLogitsLoss()
-    x, y = torch.from_numpy(inputs), torch.from_numpy(fraud[:, None]).float()
+    x, y = torch.from_numpy(inputs), torch.from_numpy(fraud).float()
     loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(x, y), len(x))
     model, optimizer, *others = PrivacyEngine().make_private(
         module=model,
@@ -104,7 +104,7 @@ def opacus_step(widths, inputs, fraud, mode):
 
     def step():
         optimizer.zero_grad()
-        loss(model(x), y).backward()
+        loss(model(x)[:, 0], y).backward()  # with (rows, 1) losses, ghost mode would broadcast to (rows, rows)
         optimizer.step()
 
     return step
@@ -115,21 +115,21 @@ def our_step(widths, inputs, fraud):
     weights, clipping = np.random.default_rng(0).normal(0, 0.1, size).astype("f"), dpsgd.Clipping(np.ones(1))
 
     def step():
-        gradient = dpsgd.private_gradient(dpsgd.layers_of(weights, widths), inputs, fraud, None, clipping, 1.0)[0]
+        gradient = dpsgd.private_gradient(dpsgd.layers_of(weights, widths), [(inputs, fraud, None)], clipping, 1.0)[0]
         weights[:] -= 0.01 / len(inputs) * gradient
 
     return step
 
 
 def step(data, splits):
-    show("Layers", "Batch", "Ours, ms", "Opacus ghost", "Opacus hooks", "Ratio to the faster")
+    show("Layers", "Batch", "Ours, ms", "Opacus ghost", "Opacus hooks", "Opacus ew", "Ratio to the fastest")
     for widths, rows in (([29, 1], 10_000), ([100, 16, 1], 4096), ([64, 128, 64, 1], 1024)):
         rng = np.random.default_rng(0)
         batch = rng.normal(size=(rows, widths[0])).astype("f"), rng.random(rows) < 0.1
         with threadpool_limits(1):
             ms = cpu_ms({"ours": our_step(widths, *batch), "ghost": opacus_step(widths, *batch, "ghost")})
-            ms |= cpu_ms({"hooks": opacus_step(widths, *batch, "hooks")}, 5, 3)
-        show("-".join(map(str, widths)), rows, *ms.values(), f"{min(ms['ghost'], ms['hooks']) / ms['ours']:.1f}x")
+            ms |= cpu_ms({mode: opacus_step(widths, *batch, mode) for mode in ("hooks", "ew")}, 5, 3)
+        show("-".join(map(str, widths)), rows, *ms.values(), f"{min(list(ms.values())[1:]) / ms['ours']:.1f}x")
 
 
 def ulb(data, splits):
@@ -156,7 +156,7 @@ def read_nsl(path):
 
 def nsl(data, splits):
     frame, unseen = (read_nsl(data / f"fraud/nsl_kdd_{part}.csv.gz")[0] for part in ("train", "test"))
-    schema = cf.draft_public_schema(frame, label="attack")
+    schema = cf.draft_public_schema(frame, label="attack", keep=frame.columns)
     show("NSL-KDD, 4 banks, epsilon 4, mean of 3", "Accuracy", "Log loss", "Accuracy on the test file")
     for name, terms in VARIANTS.items():
         runs = []
@@ -192,7 +192,7 @@ def gains(data, splits):
     place = kind.replace_strict(kinds, np.arange(len(kinds)) % 4, default=pl.Series(np.arange(len(kind)) % 4))
     train, test = split(frame.with_columns(bank=place), [0.7], 0)
     banks = [train.filter(bank=bank).drop("bank") for bank in range(4)]
-    model = federate(banks, cf.draft_public_schema(frame, label="attack"))
+    model = federate(banks, cf.draft_public_schema(frame, label="attack", keep=frame.columns))
     for own in (banks[0], banks[-1]):
         compare("NSL-KDD, unlike banks", model, own, test.drop("bank"))
 
@@ -207,7 +207,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--splits", type=int, default=12, help="of ulb_cards, beyond the first three")
+    parser.add_argument("--splits", type=int, default=10, help="of ulb_cards, beyond the first three")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore")
     for part in arguments.parts or parts:

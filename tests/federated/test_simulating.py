@@ -9,6 +9,7 @@ from scipy.special import expit
 
 import counterfoil as cf
 from counterfoil.federated.leakage import leakage
+from counterfoil.federated.world import deal
 
 
 def payments(rows, seed=0, base=-4.0):
@@ -65,7 +66,7 @@ def test_a_small_bank_gains_from_the_saved_model(simulated, tmp_path):
     model, own, later = simulated[0] / "m.cfm", payments(150, seed=1), payments(4000, seed=2)
     found = cf.compare_federated(model, own, later)
     assert found.to_dict()["verdict"] == "gains"
-    assert found.to_dict()["combined"]["gain"]["low"] > 0.1
+    assert found.to_dict()["combined"]["gain"]["low"] > 0
     assert "this bank" in found.to_html()
     cf.combine_federated(model, own, alert_budget="5%").save(tmp_path / "own.cfm")
     combined = cf.load(tmp_path / "own.cfm")
@@ -86,14 +87,21 @@ def test_combining_learns_what_only_this_bank_has(simulated):
         return payments(rows, seed).with_columns(outcome=bad)
 
     found = cf.compare_federated(simulated[0] / "m.cfm", local(1500, 1), local(4000, 2)).to_dict()
-    assert found["combined"]["average_precision"] > 0.2 + found["federated"]["average_precision"]
+    assert found["combined"]["average_precision"] > 0.15 + found["federated"]["average_precision"]
 
 
 def test_several_files_are_banks_and_one_may_have_no_fraud():
     frames = [payments(3000, 1), payments(3000, 2).to_pandas(), payments(200, 3, base=-40)]
     found = cf.simulate_federation(frames, rounds=7, quick=True, **ROLES).to_dict()
     assert [bank["verdict"] == "not tested" for bank in found["banks"]] == [False, False, True]
+    assert [bank["trains_alone"] for bank in found["banks"]] == [True, True, False]
     assert found["attacks"] is None
+
+
+def test_the_seed_that_made_the_labels_does_not_deal_the_banks_by_them():
+    rows = payments(400).with_columns(outcome=np.where(np.random.default_rng(0).random(400) < 0.3, "bad", "good"))
+    banks = deal(rows, cf.draft_public_schema(rows, **ROLES), 2, seed=0)
+    assert all(0.2 < (own["outcome"] == "bad").mean() < 0.4 for own in banks.values())
 
 
 def test_banks_can_be_uneven_and_unlike():

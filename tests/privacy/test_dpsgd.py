@@ -26,7 +26,7 @@ def slow_gradient(weights, inputs, fraud):
 def test_without_noise_or_clipping_it_is_the_plain_gradient():
     weights, inputs, fraud = batch(0)
     found, _ = dpsgd.private_gradient(
-        dpsgd.layers_of(weights, WIDTHS), inputs, fraud, None, Clipping(np.array([1e9])), 0
+        dpsgd.layers_of(weights, WIDTHS), [(inputs, fraud, None)], Clipping(np.array([1e9])), 0
     )
     assert found == pytest.approx(slow_gradient(weights, inputs, fraud), abs=1e-6)
 
@@ -44,7 +44,7 @@ def test_the_fast_sum_equals_clipping_each_unit_in_turn(sizes, thresholds, scale
             block *= threshold / max(threshold, np.linalg.norm(block))
         expected += own * scales
     clipping = Clipping(np.array(thresholds), dpsgd.layers_of(scales, WIDTHS) if scaled else None)
-    found, _ = dpsgd.private_gradient(dpsgd.layers_of(weights, WIDTHS), inputs, fraud, sizes, clipping, 0)
+    found, _ = dpsgd.private_gradient(dpsgd.layers_of(weights, WIDTHS), [(inputs, fraud, sizes)], clipping, 0)
     assert found == pytest.approx(expected, abs=1e-3)
 
 
@@ -54,7 +54,7 @@ def test_no_account_moves_the_sum_by_more_than_the_threshold(rows, is_fraud):
     weights, inputs, fraud = batch(3, dtype=np.float32)
     layers, clipping, sizes = dpsgd.layers_of(weights, WIDTHS), Clipping(np.array([0.5])), np.array([6, 6])
     more = np.vstack([inputs, np.float32(rows)]), np.append(fraud, [is_fraud] * len(rows)), np.append(sizes, len(rows))
-    before, after = (dpsgd.private_gradient(layers, *own, clipping, 0)[0] for own in ((inputs, fraud, sizes), more))
+    before, after = (dpsgd.private_gradient(layers, [own], clipping, 0)[0] for own in ((inputs, fraud, sizes), more))
     assert np.linalg.norm(after - before) <= 0.5 + 1e-5
 
 
@@ -64,7 +64,7 @@ def test_an_empty_batch_gets_noise_that_is_worth_exactly_the_multiplier(sizes):
     scales, thresholds = np.linspace(0.5, 2, WEIGHTS), np.array([0.3, 0.5, 0.2])
     clipping = Clipping(thresholds, dpsgd.layers_of(scales, WIDTHS), counted=True)
     runs = [
-        dpsgd.private_gradient(dpsgd.layers_of(weights, WIDTHS), inputs, fraud, sizes, clipping, 2.0)
+        dpsgd.private_gradient(dpsgd.layers_of(weights, WIDTHS), [(inputs, fraud, sizes)], clipping, 2.0)
         for _ in range(3000)
     ]
     gradients, counts = (np.array(part) for part in zip(*runs, strict=True))
@@ -83,7 +83,7 @@ def test_an_audit_passes_the_step_and_refutes_a_threshold_taken_from_raw_norms(t
         clipping = Clipping(np.array([raw if threshold_from_the_data else 1.0]))
         fraud = np.zeros(len(inputs), bool)
         runs = np.array(
-            [dpsgd.private_gradient(layers, inputs, fraud, None, clipping, multiplier)[0] for _ in range(1500)]
+            [dpsgd.private_gradient(layers, [(inputs, fraud, None)], clipping, multiplier)[0] for _ in range(1500)]
         )
         return runs[:, 0], runs[:, 1:-1].std(axis=1)
 

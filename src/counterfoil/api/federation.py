@@ -98,7 +98,7 @@ def draft_public_schema(data: Any, output: str | Path | None = None, **options: 
     schema = draft_schema(source.frame, source.schema)
     public_inputs(schema, Job().settings())
     if output:
-        write_text(schema.model_dump_json(indent=2, exclude_defaults=True) + "\n", output)
+        write_text(schema.model_dump_json(indent=2, exclude_none=True) + "\n", output)
     return schema
 
 
@@ -141,7 +141,7 @@ def combine_federated(
     miss_cost: float | None = None,
     **reading: Unpack[Reading],
 ) -> FraudDetector:
-    """At a bank: a detector that starts from the federated `model` and learns the rest from the bank's own rows.
+    """At a bank: the federated `model` and a detector of the bank's own, calibrated and weighted on the bank's rows.
 
     It is as confidential as any detector trained on those rows, and has no privacy guarantee.
     """

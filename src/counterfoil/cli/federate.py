@@ -142,7 +142,7 @@ def combine(
     review_cost: ReviewCost = None,
     miss_cost: MissCost = None,
 ) -> None:
-    """Build the bank's own detector on top of the federated one. The result is confidential, and stays at the bank."""
+    """Join the federated detector and the bank's own in one vote. The result is confidential, and stays at the bank."""
     check_outputs([output], [model, data])
     from counterfoil.api.federation import combine_federated
 

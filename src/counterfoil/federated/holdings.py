@@ -1,5 +1,6 @@
 """A bank's labelled rows, grouped by the unit that is protected."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -9,6 +10,7 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.fraud.bins import Bins, encode
 from counterfoil.fraud.inputs import Inputs, examples_of
+from counterfoil.fraud.shared import ROWS_AT_ONCE
 from counterfoil.privacy.noise import poisson_sample
 
 
@@ -42,14 +44,16 @@ class Holdings:
             self._coded = key, encode(bins, self.features)
         return self._coded[1]
 
-    def sample(self, rate: float) -> tuple[Array, Array | None]:
-        """The rows of a Poisson sample of units, and the sizes of those units."""
+    def sample(self, rate: float) -> Iterator[tuple[Array, Array | None]]:
+        """A Poisson sample of units, in parts that fit the processor's cache: their rows, and their sizes."""
         if self.sizes is None:
-            return poisson_sample(len(self.fraud), rate), None
-        chosen = poisson_sample(len(self.sizes), rate)
-        sizes = self.sizes[chosen]
-        skipped = np.cumsum(self.sizes)[chosen] - np.cumsum(sizes)
-        return np.arange(sizes.sum()) + skipped.repeat(sizes), sizes
+            rows = poisson_sample(len(self.fraud), rate)
+            yield from ((part, None) for part in np.array_split(rows, 1 + len(rows) // ROWS_AT_ONCE))
+            return
+        chosen, ends = poisson_sample(len(self.sizes), rate), np.cumsum(self.sizes)
+        for part in np.array_split(chosen, 1 + self.sizes[chosen].sum() // ROWS_AT_ONCE):
+            sizes = self.sizes[part]
+            yield np.arange(sizes.sum()) + (ends[part] - np.cumsum(sizes)).repeat(sizes), sizes
 
     def clipped_totals(self, cells: Array, size: int, amounts: list[Array], reach: float) -> Array:
         """(amounts, size): the rows' amounts summed by cell, each unit's share cut to an L2 norm of `reach`."""

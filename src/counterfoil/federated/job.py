@@ -1,8 +1,9 @@
 """The terms of one training, and the rounds and noise that follow from them. The defaults live here."""
 
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud.settings import Settings, checked
@@ -25,6 +26,10 @@ ROUNDS = {"network": 60, "trees": 20}
 TREES_A_ROUND = 5
 
 
+def _as_text(duration: object) -> str:
+    return f"{duration.total_seconds():.0f}s" if isinstance(duration, timedelta) else str(duration)
+
+
 class Job(Record):
     """What a coordinator proposes. Each bank works out its noise from this, and checks the cost against its ledger."""
 
@@ -37,7 +42,7 @@ class Job(Record):
     clipping: Literal["fixed", "adaptive"] = "fixed"
     importance: bool = False
     aggregation: Literal["mean", "robust"] = "mean"
-    label_delay: Annotated[str, Field(max_length=30)] | None = None
+    label_delay: Annotated[str, Field(max_length=30), BeforeValidator(_as_text)] | None = None
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0  # of first weights and random splits, never of noise or batches
 
     @classmethod

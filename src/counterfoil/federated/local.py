@@ -1,4 +1,4 @@
-"""What a bank does with the federated model on its own side: build on it, and compare. Nothing is released."""
+"""What a bank does with the federated model on its own side: combine and compare. Nothing is released."""
 
 import logging
 from collections.abc import Iterator, Mapping
@@ -22,6 +22,7 @@ from counterfoil.stats.intervals import around
 
 Figures = dict[str, Any]
 
+FEWEST_TO_COMPARE = 10  # frauds in a test. Resampling fewer gives intervals that are far too narrow
 SHOWN = ("average_precision", "roc_auc", "accuracy", "precision", "recall", "f1", "mean_score")
 
 
@@ -31,7 +32,7 @@ def can_train_alone(frame: pl.DataFrame, federated: Detector) -> bool:
 
 
 def train_local(frame: pl.DataFrame, federated: Detector, *, combined: bool, **settings: Any) -> Detector:
-    """The default detector on a bank's own rows, without privacy: from nothing, or on top of the federated model."""
+    """The default detector on a bank's own rows, without privacy: alone, or in a vote with the federated model."""
     delay = duration_text(federated.inputs.delay) if federated.inputs.delay else 0
     own = Settings.of(**{"seed": federated.settings.seed, "label_delay": delay} | settings)
     with quiet("counterfoil.fraud"):  # its remarks are on a test whose rows have trained the federated model
@@ -53,6 +54,20 @@ def scores_of(detector: Detector, frame: pl.DataFrame, past: pl.DataFrame | None
     return detector.scorer(detector.scorer.coder(detector.inputs.features(frame, past)))
 
 
+def three_ways(
+    federated: Detector, frame: pl.DataFrame, scored: pl.DataFrame, past: pl.DataFrame | None = None
+) -> dict[str, Array]:
+    """Scores from a bank's training rows alone, from the federated model, and from the two combined.
+
+    A bank with too few frauds to train scores every row as genuine alone, and has nothing to add to the model.
+    """
+    shared = scores_of(federated, scored, past)
+    if not can_train_alone(frame, federated):
+        return {"alone": np.zeros(len(shared)), "federated": shared, "combined": shared}
+    alone, combined = (scores_of(train_local(frame, federated, combined=on), scored, past) for on in (False, True))
+    return {"alone": alone, "federated": shared, "combined": combined}
+
+
 def figures(fraud: Array, scores: Array) -> Figures:
     """`accuracy` and the like are for the likelier class."""
     found = measure(fraud, scores, scores > 0.5, None)
@@ -65,8 +80,8 @@ def side_by_side(fraud: Array, owner: Array, scores: Mapping[str, Array], seed: 
     if fraud.all() or not fraud.any():
         return found | {"verdict": "not tested"}
     found |= {name: figures(fraud, own) for name, own in scores.items()}
-    if "alone" not in scores:
-        return found | {"verdict": "cannot train alone"}
+    if fraud.sum() < FEWEST_TO_COMPARE:
+        return found | {"verdict": "too few frauds to tell"}
     owner = np.unique(owner, return_inverse=True)[1]
     owner = owner if owner.max() >= FEWEST_TO_CONCLUDE else np.arange(len(owner))
     resamples = Bootstrap(int(owner.max()) + 1, seed)
@@ -80,12 +95,10 @@ def side_by_side(fraud: Array, owner: Array, scores: Mapping[str, Array], seed: 
 
 
 def compare(federated: Detector, frame: pl.DataFrame, test: pl.DataFrame) -> Figures:
-    """Train on `frame` alone and on top of the federated model, and test all three on rows that none has seen."""
-    models = {"federated": federated}
-    if can_train_alone(frame, federated):
-        models |= {name: train_local(frame, federated, combined=name != "alone") for name in ("alone", "combined")}
+    """Train on `frame` alone and with the federated model, and test all three on rows that none has seen."""
     examples = examples_of(test, federated.inputs, frame)
     if examples.fraud.all() or not examples.fraud.any():
         raise CounterfoilError("A test needs labelled rows of both classes, fraud and genuine.")
-    scores = {name: scores_of(model, test, frame)[examples.row] for name, model in models.items()}
-    return side_by_side(examples.fraud, examples.owner, scores, federated.settings.seed)
+    scores = {name: own[examples.row] for name, own in three_ways(federated, frame, test, frame).items()}
+    found = side_by_side(examples.fraud, examples.owner, scores, federated.settings.seed)
+    return found | {"trains_alone": can_train_alone(frame, federated)}

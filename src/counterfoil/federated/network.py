@@ -108,9 +108,9 @@ def answer(holdings: Holdings, request: Request, noise_multiplier: float) -> Arr
     scales = None if descent.scales is None else network.layers(descent.scales.astype(np.float32))
     clipping = Clipping(descent.thresholds.astype(float), scales, counted=job.clipping == "adaptive")
     for _ in range(job.local_steps):
-        rows, sizes = holdings.sample(job.sampling_rate)
-        batch = network.inputs(codes[rows]), holdings.fraud[rows], sizes
-        gradient, counts = private_gradient(network.layers(weights), *batch, clipping, noise_multiplier)
+        sample = holdings.sample(job.sampling_rate)
+        batch = ((network.inputs(codes[rows]), holdings.fraud[rows], sizes) for rows, sizes in sample)
+        gradient, counts = private_gradient(network.layers(weights), batch, clipping, noise_multiplier)
         weights = (weights - descent.step_size * gradient).clip(-LARGEST, LARGEST).astype(np.float32)
         total = total + np.append(gradient, counts)
     return total / job.local_steps

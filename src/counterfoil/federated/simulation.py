@@ -11,7 +11,16 @@ from counterfoil.federated.aggregation import AGGREGATIONS, FEWEST_FOR_ROBUST
 from counterfoil.federated.agreement import public_inputs, unit_of
 from counterfoil.federated.job import Job
 from counterfoil.federated.leakage import LINE_UP, highest_auc, leakage, log_loss
-from counterfoil.federated.local import Figures, can_train_alone, figures, quiet, scores_of, side_by_side, train_local
+from counterfoil.federated.local import (
+    Figures,
+    can_train_alone,
+    figures,
+    quiet,
+    scores_of,
+    side_by_side,
+    three_ways,
+    train_local,
+)
 from counterfoil.federated.world import World
 from counterfoil.fraud.detector import Detector
 from counterfoil.privacy.accounting import EPSILONS
@@ -47,8 +56,8 @@ class Simulation:
             "label": world.schema.roles.label,
             "job": job.model_dump(),
             "left_out": self.detector.inputs.left_out,
-            **self._side_by_side(slice(None), scores),
-            "banks": [{"name": name, **self._side_by_side(place, scores)} for name, place in world.places.items()],
+            **self._side_by_side(None, scores),
+            "banks": [{"name": name, **self._side_by_side(name, scores)} for name in world.places],
             "leakage": {"highest_auc": highest_auc(job.epsilon, job.delta), "line_up": LINE_UP, "models": leaks},
             "loss": {_name(job): self._losses(self._rounds)},
             "by_epsilon": [],
@@ -60,35 +69,31 @@ class Simulation:
         return found
 
     def _scores(self) -> dict[str, Array]:
-        """Every row's score from each model, NaN at a bank that has too few frauds to train alone."""
-        world, federated = self._world, self.detector
-        shared = federated.scorer(federated.scorer.coder(self._features))
-        scores = {"alone": np.full(len(shared), np.nan), "federated": shared, "combined": shared.copy()}
-        able = [bank for bank in world.places if can_train_alone(world.training(bank), federated)]
-        with track("Training the models to compare with", 2 * len(able) + 1) as advance:
-            for bank in able:
-                place = world.places[bank]
-                for name in ("alone", "combined"):
-                    model = Context().run(train_local, world.training(bank), federated, combined=name == "combined")
-                    scores[name][place] = scores_of(model, world.frame[place])
-                    advance(1)
+        """Every row's score from each model."""
+        world, federated, banks = self._world, self.detector, []
+        with track("Training the models to compare with", len(world.places) + 1) as advance:
+            for bank, place in world.places.items():
+                banks.append(Context().run(three_ways, federated, world.training(bank), world.frame[place]))
+                advance(1)
+            scores = {name: np.concatenate([bank[name] for bank in banks]) for name in banks[0]}
             if can_train_alone(world.training(), federated):
                 pooled = Context().run(train_local, world.training(), federated, combined=False)
                 scores["pooled"] = scores_of(pooled, world.frame)
-        self._alone = scores["alone"].copy()
-        # Among all banks' rows, one that cannot train gives each of its rows the same score.
-        scores["alone"] = np.nan_to_num(scores["alone"], nan=world.fraud[world.known & ~world.held].mean())
         return scores
 
-    def _side_by_side(self, place: slice, scores: dict[str, Array]) -> Figures:
+    def _side_by_side(self, bank: str | None, scores: dict[str, Array]) -> Figures:
         world = self._world
-        tested, trained = world.tested[place], (world.known & ~world.held)[place]
+        place = world.places[bank] if bank else slice(None)
+        fraud, owner, tested = world.fraud[place], world.owner[place], world.tested[place]
+        trained = world.known[place] & ~tested
+        sizes = {
+            "rows": int(trained.sum()),
+            "frauds": int(fraud[trained].sum()),
+            "units": len(np.unique(owner[trained])),
+        }
+        sizes["trains_alone"] = can_train_alone(world.training(bank), self.detector)
         own = {name: values[place][tested] for name, values in scores.items()}
-        if np.isnan(self._alone[place]).all():
-            del own["alone"], own["combined"]
-        sizes = {"rows": int(trained.sum()), "frauds": int(world.fraud[place][trained].sum())}
-        sizes["units"] = len(np.unique(world.owner[place][trained]))
-        return sizes | side_by_side(world.fraud[place][tested], world.owner[place][tested], own, self._job.seed)
+        return sizes | side_by_side(fraud[tested], owner[tested], own, self._job.seed)
 
     def _losses(self, rounds: list[Detector]) -> dict[str, list[float]]:
         """The log loss by round, on up to `CURVE_ROWS` of each class, weighted to stand for all."""

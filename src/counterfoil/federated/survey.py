@@ -24,7 +24,8 @@ FEWEST_CELLS, MOST_CELLS = 4, 32
 POINTS = (np.arange(200) + 0.5) / 200
 TAIL = 8.0  # codes are even in asinh((value - median) / spread), up to this
 FALSE_BUCKETS = 0.3
-FLAT_SPREAD = 0.25
+FLAT_SPREAD = 0.25  # of a number of which only one value could be seen
+NEGLIGIBLE, FAR = 1e-5, 100
 
 
 def counts(holdings: Holdings, bins: list[Bins], noise_multiplier: float) -> Array:
@@ -154,6 +155,13 @@ def _quantiles(edges: Array, masses: Array) -> Array:
     return edges[cell] + inside * np.diff(edges)[cell]
 
 
+def _spread(points: Array, median: float) -> float:
+    """The mean distance from the median. Far points count as nearer, since a far cell may be nothing but noise."""
+    distances = np.abs(np.clip(points, *np.quantile(points, [0.02, 0.98])) - median)
+    apart = distances[distances > NEGLIGIBLE]
+    return float(np.minimum(distances, FAR * np.median(apart)).mean()) if len(apart) else 0.0
+
+
 def _shape(column: Column, before: Feature, counts: Array, deviation: float, units: float) -> Feature:
     """The bins that training uses: fine near the median, and ever wider into the tails."""
     assert before.points is not None
@@ -166,9 +174,7 @@ def _shape(column: Column, before: Feature, counts: Array, deviation: float, uni
         # Each earlier quantile stands for the stretch around it, and takes its share of its cell's new count.
         points = _quantiles(np.concatenate([points[:1], (points[1:] + points[:-1]) / 2, points[-1:]]), masses)
     median = float(np.median(points))
-    spread = float(np.abs(np.clip(points, *np.quantile(points, [0.02, 0.98])) - median).mean())
-    if spread < 1e-5 * max(1, abs(median)):  # all that could be seen is one value
-        spread = min(FLAT_SPREAD, np.ptp(column.bounds or (0, np.inf)) / 16)
+    spread = _spread(points, median) or min(FLAT_SPREAD, np.ptp(column.bounds or (0, np.inf)) / 16)
     steps = np.linspace(-TAIL, TAIL, MOST_CODES)
     digits = 2 - np.floor(np.log10(spread * np.cosh(steps))).astype(int)
     edges = np.array(

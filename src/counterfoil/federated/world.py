@@ -31,6 +31,11 @@ NO_LIMIT = 1e9, 0.999  # a simulation releases nothing, so its ledgers need no r
 Step = Callable[[bytes], bytes]
 
 
+def _stream(seed: int, number: int) -> np.random.Generator:
+    """A stream of its own, since rows that were drawn or shuffled with the same seed would be split by their values."""
+    return np.random.default_rng(seed).spawn(2)[number]
+
+
 def deal(
     frame: pl.DataFrame, schema: Schema, banks: int, seed: int, *, uneven: bool = False, by: str | None = None
 ) -> dict[str, pl.DataFrame]:
@@ -38,7 +43,7 @@ def deal(
     if not BANKS[0] <= banks <= BANKS[1]:
         raise CounterfoilError(f"A simulation has from {BANKS[0]} to {BANKS[1]} banks, not {banks}.")
     _, first, owner = np.unique(owners(frame, schema), return_index=True, return_inverse=True)
-    keys = [np.random.default_rng(seed).random(len(first))]
+    keys = [_stream(seed, 1).random(len(first))]
     keys += [frame[by].gather(first).rank("dense").fill_null(0).to_numpy()] if by else []
     ends = np.cumsum(np.arange(1.0, banks + 1) ** (-2 if uneven else 0))
     bank = np.searchsorted(ends / ends[-1] * len(first), np.argsort(np.lexsort(keys)), side="right")[owner]
@@ -59,7 +64,7 @@ class World:
 
     @classmethod
     def of(cls, frames: Mapping[str, pl.DataFrame], schema: Schema, seed: int) -> Self:
-        account, rng = schema.roles.account, np.random.default_rng(seed).spawn(1)[0]
+        account, rng = schema.roles.account, _stream(seed, 0)
         parts, held = [], []
         for place, (name, frame) in enumerate(frames.items()):
             units, owner = np.unique(owners(frame, schema), return_inverse=True)

@@ -16,9 +16,8 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import encoders
 from counterfoil.fraud.bins import BLANK
-from counterfoil.fraud.shared import Shared
 
-FEDERATED = "federated"  # the member that banks trained together
+FEDERATED = "federated"  # the member that banks trained together. Its columns come last
 XGBOOST = {
     "objective": "binary:logistic",
     "max_depth": 6,
@@ -98,12 +97,14 @@ class Encoding:
 
     encoder: Any
     categorical: list[int]
+    skipped: int = 0  # the last columns, which are a federated member's
 
     @classmethod
     def learn(cls, name: str | None, codes: Array, categorical: list[int]) -> Self:
         return cls(None if name is None else ENCODERS[name](categorical).fit(_blanks_as_nan(codes)), categorical)
 
     def __call__(self, codes: Array) -> Any:
+        codes = np.ascontiguousarray(codes[:, : -self.skipped]) if self.skipped else codes
         return codes if self.encoder is None else self.encoder.transform(_blanks_as_nan(codes))
 
 
@@ -115,16 +116,13 @@ def _blanks_as_nan(codes: Array) -> Array:
 class Classifier:
     name: str
     model: Any
-    base: Shared | None = None  # a federated model whose log odds XGBoost starts from
 
     def margins(self, table: Any) -> Array:
         """Scores that rise with the chance of fraud, in log odds where the classifier gives chances."""
         if self.name == FEDERATED:
-            return self.model.margins(table)
+            return self.model.margins(table[:, -self.model.columns :])
         if self.name == "xgboost":
-            table, start = _own_and_start(table, self.base)
-            how = {"predict_type": "margin", "missing": BLANK, "validate_features": False}
-            return self.model.inplace_predict(table, base_margin=start, **how)
+            return self.model.inplace_predict(table, predict_type="margin", missing=BLANK, validate_features=False)
         table = _dense_if_needed(self.name, table)
         if hasattr(self.model, "decision_function"):
             return self.model.decision_function(table)
@@ -133,13 +131,6 @@ class Classifier:
     @property
     def rounds(self) -> int | None:
         return self.model.num_boosted_rounds() if self.name == "xgboost" else None
-
-
-def _own_and_start(table: Any, base: Shared | None) -> tuple[Any, Array | None]:
-    """XGBoost's own columns, and the log odds that it starts from. A federated model's columns come last."""
-    if base is None:
-        return table, None
-    return np.ascontiguousarray(table[:, : -base.columns]), base.margins(table[:, -base.columns :])
 
 
 def _dense_if_needed(name: str, table: Any) -> Any:
@@ -151,31 +142,22 @@ def _dense_if_needed(name: str, table: Any) -> Any:
 
 
 def fit_classifier(
-    name: str,
-    encoding: Encoding,
-    rows: Rows,
-    seed: int,
-    validation: Rows | None,
-    rounds: int | None,
-    base: Shared | None = None,
+    name: str, encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, rounds: int | None
 ) -> Classifier:
     if name == "xgboost":
-        return Classifier(name, _boost(encoding, rows, seed, validation, rounds, base), base)
+        return Classifier(name, _boost(encoding, rows, seed, validation, rounds))
     table = _dense_if_needed(name, encoding(rows.codes))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the passes are capped on purpose
         return Classifier(name, CLASSIFIERS[name](seed).fit(table, rows.fraud, sample_weight=rows.weight))
 
 
-def _boost(
-    encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, rounds: int | None, base: Shared | None
-) -> xgb.Booster:
-    table, start = _own_and_start(encoding(rows.codes), base)
-    types = ["c" if place in encoding.categorical else "q" for place in range(table.shape[1])]
+def _boost(encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, rounds: int | None) -> xgb.Booster:
+    types = ["c" if place in encoding.categorical else "q" for place in range(rows.codes.shape[1] - encoding.skipped)]
     threads = 1 if rows.codes.size < CELLS_FOR_THREADS else -1
     layout: Any = {"missing": BLANK, "nthread": threads}
     if encoding.encoder is None:
         layout |= {"feature_types": types, "enable_categorical": True}
-    train = xgb.QuantileDMatrix(table, rows.fraud, weight=rows.weight, base_margin=start, **layout)
+    train = xgb.QuantileDMatrix(encoding(rows.codes), rows.fraud, weight=rows.weight, **layout)
     # A few frauds cannot tell when to stop, so there validation only decides whether to go on.
     can_tell = validation is not None and validation.fraud.sum() >= FRAUDS_TO_STOP_EARLY
     rounds = rounds or (EARLY_ROUNDS if can_tell else FIRST_ROUNDS)
@@ -184,8 +166,7 @@ def _boost(
         # Weighted to the classes' shares in training. Otherwise forgetting a rebalancing would count as progress.
         shares = np.bincount(rows.fraud, rows.weight) / np.bincount(validation.fraud)
         weight = shares[validation.fraud.astype(int)]
-        table, start = _own_and_start(encoding(validation.codes), base)
-        check, loss = xgb.DMatrix(table, validation.fraud, weight=weight, base_margin=start, **layout), np.inf
+        check, loss = xgb.DMatrix(encoding(validation.codes), validation.fraud, weight=weight, **layout), np.inf
         while (now := float(booster.eval(check).rpartition(":")[2])) < loss * (1 - LEAST_GAIN):
             loss, best, done = now, booster.copy(), booster.num_boosted_rounds()
             for step in range(done, min(done + MORE_ROUNDS, MOST_ROUNDS)):

@@ -33,7 +33,7 @@ class Packed(Record):
     def of(cls, encoding: Encoding, members: list[Classifier]) -> Self:
         models = {member.name: member.model for member in members}
         packed = cls(names=list(models))
-        packed.federated = models.pop(FEDERATED, members[0].base)
+        packed.federated = models.pop(FEDERATED, None)
         if "xgboost" in models:
             packed.booster = np.frombuffer(models.pop("xgboost").save_raw("ubj"), np.uint8)
         if encoding.encoder is not None:
@@ -54,9 +54,10 @@ class Packed(Record):
             if not all(_stays_in_bounds(*tree, width) for tree in _trees(others)):
                 raise ValueError("a tree points outside itself")
         models = dict(others) | ({FEDERATED: self.federated} if self.federated else {})
+        encoding = Encoding(encoder, categorical, self.federated.columns if self.federated else 0)
         if self.booster is not None:
             models["xgboost"] = xgb.Booster(ONE_THREAD, model_file=bytearray(self.booster))
-        return Encoding(encoder, categorical), [Classifier(name, models[name], self.federated) for name in self.names]
+        return encoding, [Classifier(name, models[name]) for name in self.names]
 
 
 def _trees(part: Any) -> Iterator[tuple[Array, Array, Array, Array]]:

@@ -11,7 +11,7 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import outliers
 from counterfoil.fraud.bins import BLANK, Bins, encode, learn_bins
-from counterfoil.fraud.classifiers import DETECTORS, Classifier, Encoding, Rows, fit_classifier
+from counterfoil.fraud.classifiers import DETECTORS, FEDERATED, Classifier, Encoding, Rows, fit_classifier
 from counterfoil.fraud.encoders import DropUninformative
 from counterfoil.fraud.inputs import Examples, Inputs
 from counterfoil.fraud.metrics import Ranking, separation
@@ -92,7 +92,7 @@ class Training:
             examples = _without_blanks(examples)
         self.coder = Coder.learn(examples, inputs, settings)
         self.coder.bins += federated.coder.bins if federated else []
-        self.base = federated.members[0].model if federated else None
+        self.given = {member.name: member for member in federated.members} if federated else {}
         genuine = np.flatnonzero(~examples.fraud)
         most = max(MOST_GENUINE, MOST_GENUINE_A_FRAUD * (len(examples) - len(genuine)))
         dropped = np.random.default_rng(settings.seed).permutation(genuine)[most:]
@@ -146,7 +146,9 @@ class Scorer:
         if len(codes) > ROWS_AT_ONCE:
             return np.hstack(list(in_order(self.margins, np.array_split(codes, len(codes) // ROWS_AT_ONCE + 1))))
         table = self.encoding(codes)
-        return np.array([member.margins(table) for member in self.members], float)
+        return np.array(
+            [member.margins(codes if member.name == FEDERATED else table) for member in self.members], float
+        )
 
     def __call__(self, codes: Array) -> Array:
         return self.vote(self.margins(codes))
@@ -164,10 +166,13 @@ def fit_scorer(
     """Train on `rows`. Members are chosen and calibrated on `validation`, or chosen as they were in `like`."""
     recipe, coder = DETECTORS[settings.detector], training.coder
     encoding = Encoding.learn(settings.encoder or recipe.encoding, training.real.codes, coder.categorical)
-    rounds = {member.name: member.rounds for member in like.members} if like else dict.fromkeys(recipe.candidates)
+    encoding.skipped = sum(member.model.columns for member in training.given.values())
+    candidates = [*recipe.candidates, *training.given]
+    rounds = {member.name: member.rounds for member in like.members} if like else dict.fromkeys(candidates)
     members = []
-    for name in rounds if validation or like else recipe.candidates[: recipe.keep]:
-        members.append(fit_classifier(name, encoding, rows, settings.seed, validation, rounds[name], training.base))
+    for name in rounds if validation or like else candidates[: recipe.keep]:
+        given = training.given.get(name)
+        members.append(given or fit_classifier(name, encoding, rows, settings.seed, validation, rounds[name]))
         advance(1 / len(rounds))
     scorer = Scorer(coder, encoding, members, Vote.untested(len(members), training.shift(rows)))
     if validation is not None:

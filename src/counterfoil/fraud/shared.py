@@ -12,6 +12,7 @@ from counterfoil.store.record import Record, Stored
 CODES = 256
 LARGEST = 1e4  # of any input, weight or leaf
 MOST_INPUTS, MOST_DEPTH = 4096, 8
+ROWS_AT_ONCE = 4096
 
 
 def require(array: Array, shape: tuple[int, ...], low: float = -LARGEST, high: float = LARGEST) -> None:
@@ -59,7 +60,8 @@ class Network(Record):
         return inputs - np.outer(inputs @ self.axis, self.axis) if self.axis.any() else inputs
 
     def margins(self, codes: Array) -> Array:
-        return forward(self.layers(self.weights), self.inputs(codes))[-1][:, 0]
+        layers, parts = self.layers(self.weights), np.array_split(codes, 1 + len(codes) // ROWS_AT_ONCE)
+        return np.concatenate([forward(layers, self.inputs(part))[-1][:, 0] for part in parts])
 
     def calibrated(self, slope: float, intercept: float) -> Self:
         weights = self.weights.copy()
@@ -96,7 +98,7 @@ class Forest(Record):
 
     def margins(self, codes: Array) -> Array:
         by_column, total = np.ascontiguousarray(codes.T), np.full(len(codes), self.base)
-        for tree in np.flatnonzero(self.leaves.any(axis=1)):
+        for tree in np.flatnonzero(self.leaves.any(axis=1)).tolist():
             total += self.leaves[tree].take(self.leaf(tree, by_column))
         return total
 

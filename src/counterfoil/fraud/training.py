@@ -21,6 +21,8 @@ from counterfoil.schema.model import Schema
 
 log = logging.getLogger(__name__)
 
+EVEN_FRAUDS = 30  # a bank with fewer cannot tell how far to trust a federated model against its own
+
 
 def check_methods(settings: Settings) -> None:
     check_name("detector", settings.detector, DETECTORS)
@@ -32,7 +34,7 @@ def train(
 ) -> tuple[Detector, dict[str, Any]]:
     """The detector and its model card. `bare` is for an array, which is used whole as scikit-learn would.
 
-    With `federated`, XGBoost starts from that model's log odds and learns what it misses.
+    A `federated` model joins the vote as it is.
     """
     check_methods(settings)
     inputs = choose_inputs(frame, schema, settings, find_leaks=not (bare or federated))
@@ -59,7 +61,7 @@ def train(
         rows = training.rebalanced(settings.rebalance)
         scorer = fit_scorer(training, rows, settings, advance, like=trial)
     if trial:
-        scorer.vote = Vote.learn(margins, fraud, shift)
+        scorer.vote = Vote.learn(margins, fraud, shift, EVEN_FRAUDS if federated else 0)
         rule = AlertRule.choose(settings, fraud, scorer.vote(margins))
         scorer.vote.intercepts += scorer.vote.slopes * (training.shift(rows) - shift)
     else:

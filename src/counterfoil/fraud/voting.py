@@ -27,8 +27,11 @@ class Vote(Record):
         return cls(slopes=np.ones(members), intercepts=np.full(members, shift), weights=np.full(members, 1 / members))
 
     @classmethod
-    def learn(cls, margins: Array, fraud: Array, shift: float) -> Self:
-        """Fit on real rows that the members have not seen, at the true fraud rate."""
+    def learn(cls, margins: Array, fraud: Array, shift: float, even: float = 0) -> Self:
+        """Fit on real rows that the members have not seen, at the true fraud rate.
+
+        Equal weights count for as much as `even` frauds' worth of evidence.
+        """
         vote = cls.untested(len(margins), shift)
         vote.slopes, vote.intercepts = np.array([_platt(own.astype(float), fraud, shift) for own in margins]).T
         if len(margins) > 1:
@@ -36,6 +39,8 @@ class Vote(Record):
             likelihood = np.where(fraud, chances, 1 - chances) + 1e-12
             for _ in range(VOTE_ROUNDS):  # expectation-maximisation of a mixture's weights
                 vote.weights = vote.weights * (likelihood / (vote.weights @ likelihood)).mean(axis=1)
+            if even:
+                vote.weights = (fraud.sum() * vote.weights + even / len(margins)) / (fraud.sum() + even)
         return vote
 
     def __call__(self, margins: Array) -> Array:

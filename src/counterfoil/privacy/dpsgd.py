@@ -4,6 +4,7 @@ A layer is one (inputs + 1, outputs) matrix whose last row is the bias. No row's
 dense layer its norm is the product of two norms, and the clipped sum is one matrix product.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 
@@ -18,6 +19,8 @@ COUNT_SHARE = 0.05  # of a step's budget, for the counts that adaptive clipping 
 # Three guards against single precision carrying a unit past its threshold: by rounding, by a square that underflows
 # beside a huge one, and by huge gradients of its rows that cancel in its norm but not in the batch's sum.
 MARGIN, UNDERFLOW, MOST_CANCELLED = 1 - 1e-4, 1e-36, 300
+
+Part = tuple[Array, Array, Array | None]  # of a batch, in whole units: inputs, labels and sizes
 
 
 def layers_of(weights: Array, widths: list[int]) -> list[Array]:
@@ -65,7 +68,7 @@ def clipped_sum(
             back = errors[0] * layer[:-1].T if layer.shape[1] == 1 else errors[0] @ layer[:-1].T
             back *= before > 0
             errors.insert(0, back)
-        scales = clipping.scales or [None] * len(layers)
+        scales: Sequence[Array | None] = clipping.scales or (None,) * len(layers)
         squares = np.array([_squared_norms(*own, sizes) for own in zip(flow, errors, scales, strict=True)])
         norms = np.sqrt(squares.sum(axis=0, keepdims=True) if len(clipping.thresholds) == 1 else squares)
         factors = np.minimum(1, MARGIN * clipping.thresholds[:, None] / norms).astype(inputs.dtype)
@@ -103,18 +106,22 @@ def _squared_norms(before: Array, error: Array, scales: Array | None, sizes: Arr
 
 
 def private_gradient(
-    layers: list[Array], inputs: Array, fraud: Array, sizes: Array | None, clipping: Clipping, noise_multiplier: float
+    layers: list[Array], batch: Iterable[Part], clipping: Clipping, noise_multiplier: float
 ) -> tuple[Array, Array]:
     """The noisy clipped sum as a flat vector, and any noisy counts: the units within a threshold, less half of all.
 
     They share a batch, so together they are one Gaussian release with `noise_multiplier`.
     """
-    sums, within = clipped_sum(layers, inputs, fraud, sizes, clipping)
-    blocks, counts = len(clipping.thresholds), np.zeros(0)
+    blocks = len(clipping.thresholds)
+    sums, counts = [np.zeros(layer.shape) for layer in layers], np.zeros(blocks)
+    for inputs, fraud, sizes in batch:
+        own, within = clipped_sum(layers, inputs, fraud, sizes, clipping)
+        sums = [total + more for total, more in zip(sums, own, strict=True)]
+        counts += within - len(inputs if sizes is None else sizes) / 2
     if clipping.counted:
-        units = len(inputs) if sizes is None else len(sizes)
-        counts = noisy(within - units / 2, noise_multiplier * (blocks / COUNT_SHARE) ** 0.5 / 2)
+        counts = noisy(counts, noise_multiplier * (blocks / COUNT_SHARE) ** 0.5 / 2)
         noise_multiplier /= (1 - COUNT_SHARE) ** 0.5
     deviations = np.broadcast_to(noise_multiplier * blocks**0.5 * clipping.thresholds, len(layers))
-    parts = zip(sums, clipping.scales or [1.0] * len(layers), deviations, strict=True)
-    return np.concatenate([(noisy(own / scale, deviation) * scale).ravel() for own, scale, deviation in parts]), counts
+    parts = zip(sums, clipping.scales or [np.ones(1)] * len(layers), deviations, strict=True)
+    gradient = np.concatenate([(noisy(total / scale, deviation) * scale).ravel() for total, scale, deviation in parts])
+    return gradient, counts if clipping.counted else np.zeros(0)

@@ -15,12 +15,13 @@ def _table(*headings: str) -> Table:
 
 def _print_simulation(it: Results, console: Console) -> None:
     table = _table("Bank", "Frauds", *MODELS.values(), "Finding")
-    for bank in [*it["banks"], it | {"name": "all"}]:
+    banks: list[Results] = [*it["banks"], it | {"name": "all"}]
+    for bank in banks:
         own = (f"{bank[name]['average_precision']:.3f}" if name in bank else "" for name in MODELS)
         table.add_row(bank["name"], f"{bank['frauds']:,}", *own, bank["verdict"])
     console.print(f"Epsilon {it['epsilon']:g}, delta {it['delta']:g}, for each {it['unit']}. Average precision:")
     console.print(table)
-    console.print("Only the federated model is private. Combined is a bank's own model built on top of it.")
+    console.print("Only the federated model is private. Combined is a vote of it and the bank's own.")
 
 
 def _print_comparison(it: Results, console: Console) -> None:
@@ -30,7 +31,9 @@ def _print_comparison(it: Results, console: Console) -> None:
         table.add_row(MODELS[name], f"{it[name]['average_precision']:.3f}", gain)
     console.print(f"Tested on {it['test_rows']:,} rows with {it['test_frauds']:,} frauds.")
     console.print(table)
-    console.print(f"Finding: {it['verdict']}.")
+    console.print(
+        f"Finding: {it['verdict']}." + " The bank has too few frauds to train alone." * (not it["trains_alone"])
+    )
 
 
 def _print_ledger(it: Results, console: Console) -> None:
