@@ -449,3 +449,12 @@ def test_statistical_rebalances_a_ledger_with_frauds_that_look_like_frauds(real)
     made = cf.rebalance(rows, method="statistical", ratio=0.1, seed=0, **ROLES, **MORE_ROLES).filter("synthetic")
     assert len(made) == round(0.1 * (real["fraud"] == 0).sum()) - real["fraud"].sum()
     assert made.select(((text == "GADGET WORLD") & (amount < -150)).all()).item()
+
+
+def test_frauds_at_ever_new_parties_stay_within_their_kinds(bank):
+    real = bank.filter(pl.col("timestamp").dt.month() <= 2).select(
+        "account_id", "timestamp", "amount", "reference", "channel", "is_fraud"
+    )
+    twin = cf.fit(real, method="tabgpt", kind=["channel"], max_time=0.001, seed=0).sample(seed=0).filter(is_fraud=1)
+    assert len(twin) > 20
+    assert set(twin["channel"]) <= set(real.filter(is_fraud=1)["channel"]) < set(real["channel"])

@@ -97,7 +97,7 @@ class Fields(Record):
         ticks, amount = (size // sizes.grid.step).astype(np.int64), sizes.index(size)
         rounding = Rounding.fit(ticks, amount, len(sizes), account, sizes.grid.step, book.decimals)
         self = cls(fields=fields, entries=entries, sizes=sizes, clock=clock, rounding=rounding)
-        self._fit_rates(self.encode(real, pace))
+        self._fit_rates(self.encode(real, pace), catalog.group[entries.order[entries.starts[:-1]]])
         keys = entries.index(real.entry), len(entries)
         self.habits = {
             ENTRY: Habits.fit(_stream(account, keys[0]), *keys, real.entry, entries.draw(keys[0], rng)),
@@ -105,7 +105,7 @@ class Fields(Record):
         }
         return self
 
-    def _fit_rates(self, rows: Rows) -> None:
+    def _fit_rates(self, rows: Rows, kinds: Array) -> None:
         step, paces = rows.codes[:, STEP], int(rows.pace.max()) + 1
         later, soon = rows.take(step != OPENS), rows.take(step == WITHIN_A_MONTH)
         shape = paces, len(self.fields[STEP].words)
@@ -114,7 +114,8 @@ class Fields(Record):
         for place, field in list(enumerate(self.fields))[WEEKDAY + 1 :]:
             key = 0 * step if field.parent is None else rows.codes[:, field.parent]
             shape = 1 if field.parent is None else len(self.fields[field.parent].words), len(field.words)
-            field.rates = rates_of(key, rows.codes[:, place], rows.account, shape, ordered=field.ordered)
+            groups = kinds if field.name == ENTRY else None
+            field.rates = rates_of(key, rows.codes[:, place], rows.account, shape, ordered=field.ordered, groups=groups)
         self._fit_steady(rows.take(rows.size_before >= 0))
         if self.clock:
             self._fit_pauses(rows.take(np.flatnonzero(step == SAME_DAY)[:: len(step) // STUDIED_ROWS + 1]))

@@ -14,15 +14,27 @@ NEIGHBOURS = 3  # bins, over which an ordered value's chance is spread
 FEWEST_TO_TELL = 3  # rows, that a stream never changes
 
 
-def rates_of(key: Array, value: Array, account: Array, shape: tuple[int, int], *, ordered: bool = False) -> Array:
+def rates_of(
+    key: Array,
+    value: Array,
+    account: Array,
+    shape: tuple[int, int],
+    *,
+    ordered: bool = False,
+    groups: Array | None = None,
+) -> Array:
     """The chance of each value for each key, as (keys, values). A key of too few accounts gets the overall chances.
 
     Values that a key was not seen with get as much chance as those it was seen with once (Good-Turing), so a rule
-    that always held goes on holding.
+    that always held goes on holding. That chance goes to neighbours if values are `ordered`, or stays in the `groups`
+    of values that the key was seen with.
     """
     counts = np.bincount(key * shape[1] + value, minlength=shape[0] * shape[1]).reshape(shape).astype(float)
     overall = counts.sum(axis=0) if len(key) else np.ones(shape[1])
     unseen = overall * gaussian_filter1d(counts / overall.clip(1), NEIGHBOURS) if ordered else overall[None]
+    if groups is not None:
+        shares = np.array([np.bincount(groups, row) for row in counts]) / np.bincount(groups, overall).clip(1)
+        unseen = overall * shares[:, groups]
     counts += (counts == 1).sum(axis=1, keepdims=True) * unseen / unseen.sum(axis=1, keepdims=True).clip(1e-12)
     counts[reach(key, account, shape[0]) < FEWEST] = overall
     return (counts / counts.sum(axis=1, keepdims=True)).astype(np.float32)
