@@ -210,7 +210,13 @@ def test_an_export_does_not_replace_marks_that_were_never_imported(folder):
 
 def test_format_1_still_opens(clients, folder):
     """Written as docs/review.md describes it, without the product's own writer."""
-    row = {"age": [48], "job": ["cook"], "income": [2000.0], "town": ["Elm"], "\x1fsample": [1]}
+    row = {
+        "age": clients(400, 0)["age"].mode().sort()[:1],
+        "job": ["cook"],
+        "income": [2000.0],
+        "town": ["Elm"],
+        "\x1fsample": [1],
+    }
     pl.DataFrame(row).write_parquet("rows.parquet")
     with closing(sqlite3.connect("old.review")) as db:
         db.executescript("""
@@ -220,7 +226,7 @@ def test_format_1_still_opens(clients, folder):
             CREATE TABLE samples (id INTEGER PRIMARY KEY, round, length, cells);
             CREATE TABLE marks (revision INTEGER PRIMARY KEY AUTOINCREMENT, sample, authentic, wrong);
             INSERT INTO rounds VALUES (1, '', 'table', '["age", "job", "income", "town"]');
-            INSERT INTO samples VALUES (1, 1, 1, '[["48", "cook", "2000.00", "Elm"]]');
+            INSERT INTO samples VALUES (1, 1, 1, '[["40", "cook", "2000.00", "Elm"]]');
             INSERT INTO marks VALUES (1, 1, 0, '[["age", null]]'), (2, 1, 1, '[]');
         """)
         db.execute("INSERT INTO review VALUES ('abc123', ?)", [(folder / "bank.cfm").read_bytes()])

@@ -3,7 +3,7 @@
 import logging
 import tempfile
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from numbers import Integral
@@ -18,6 +18,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.extras import needs
 from counterfoil.files.atomic import check_output
 from counterfoil.files.options import reading_options
+from counterfoil.files.place import Place
 from counterfoil.files.source import Options, Source, load_like, restore
 from counterfoil.generators.base import Twin
 from counterfoil.generators.request import check_seed
@@ -98,11 +99,14 @@ class Review:
     def accept(self, sample: int) -> None:
         self._file.set_marks({int(sample): Mark(True)})
 
-    def reject(self, sample: int, *, field: Any = None, row: int | Iterable[int] | None = None) -> None:
+    def reject(self, sample: int, *, field: Any = None, row: Any = None) -> None:
         """Say which field is wrong, if you can, and in a statement which row (from 1). Either may be a list."""
-        fields = [str(each) for each in (field if isinstance(field, list | tuple) else [field]) if each is not None]
-        rows = [int(each) for each in np.ravel(row if row is not None else [])]  # type: ignore[arg-type]
-        wrong = tuple(Pointer(name, place) for place in rows or [None] for name in fields or [None])
+        fields, rows = ([*given] if isinstance(given, list | tuple) else [given] for given in (field, row))
+        wrong = tuple(
+            Pointer(None if name is None else str(name), None if place is None else int(place))
+            for place in rows or [None]
+            for name in fields or [None]
+        )
         self._file.set_marks({int(sample): Mark(False, wrong)})
 
     def undo(self) -> int | None:
@@ -171,7 +175,7 @@ class Review:
 def fit_reviewed(
     source: Source,
     accounts: Source | None,
-    options: Options | None = None,
+    options: Options,
     *,
     review: Path,
     holdout: Any = None,
@@ -192,15 +196,22 @@ def fit_reviewed(
             f"{review} is the review of a model with an epsilon. A model that learned from it would have no such "
             "guarantee, because no noise covers the marks."
         )
-    held = None if holdout is None else load_like(holdout, source, **reading_options(options or {}))
+    held = None if holdout is None else load_like(holdout, source, **reading_options(options))
     table = (accounts.frame, accounts.schema) if accounts else None
     twin, lessons = fit_and_compare(
-        source.frame, source.schema, table, file, reviewed.twin, reviewed.lessons, held and held.frame, settings
+        source.frame,
+        source.schema,
+        table,
+        file,
+        reviewed.twin,
+        reviewed.lessons,
+        held.frame if held else None,
+        settings,
     )
     tell(lessons)
     layouts = {"layout": source.layout, "accounts_layout": accounts.layout if accounts else None}
     inputs = [each.place for each in (source, accounts, held) if each]
-    return Model(Content(twin=twin, lessons=lessons, **layouts), [*inputs, review])
+    return Model(Content(twin=twin, lessons=lessons, **layouts), [*inputs, Place.of(review)])
 
 
 @contextmanager

@@ -51,22 +51,23 @@ def fit_and_compare(
     same_data &= bool(getattr(reviewed, "attributes", None)) == bool(accounts)
     goes_on = same_data and settings["method"].lower() == reviewed.method and METHODS[reviewed.method].is_neural
     units = 1 if schema.shape == "ledger" and not schema.roles.account else int(owners(frame, schema).max()) + 1
-    needs_trial = not (holdout is not None and same_data) and units >= FEWEST_TO_HOLD_OUT
-    if needs_trial and "max_time" in settings:
-        settings["max_time"] /= 3
+    on_trial = holdout is None and units >= FEWEST_TO_HOLD_OUT
+    if "max_time" in settings:
+        settings["max_time"] /= 3 if on_trial else 2 if holdout is not None and not same_data else 1
 
     logger.info("Training the reviewed model further." if goes_on else "Fitting afresh, with the review.")
     twin, lessons = retrain(frame, schema, accounts, marked, reviewed if goes_on else None, **settings)
     seed = settings.get("seed", 0)
-    if needs_trial:
+    if holdout is not None:
+        # A model of other data may have seen the holdout.
+        before = with_critic(reviewed, earlier) if same_data else learn(frame, schema, accounts=accounts, **settings)
+        lessons.scores = _compare(before, with_critic(twin, lessons), frame, holdout, seed)
+    elif on_trial:
         logger.info("For the scores, fitting without and with the review on part of the data.")
-        train, holdout = (frame, holdout) if holdout is not None else _trial_parts(frame, schema, units, seed)
+        train, held = _trial_parts(frame, schema, units, seed)
         before = learn(train, schema, accounts=accounts, **settings)
         after = with_critic(*retrain(train, schema, accounts, marked, before if goes_on else None, **settings))
-        lessons.scores = _compare(before, after, train, holdout, seed)
-    elif holdout is not None and same_data:
-        before = with_critic(reviewed, earlier) if earlier else reviewed
-        lessons.scores = _compare(before, with_critic(twin, lessons), frame, holdout, seed)
+        lessons.scores = _compare(before, after, train, held, seed)
     else:
         logger.warning(f"There are no scores: holding data out needs {FEWEST_TO_HOLD_OUT} accounts or rows.")
     return twin, lessons

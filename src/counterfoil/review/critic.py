@@ -26,9 +26,9 @@ MOST_REMOVALS = 3  # leaving a row out can give the next one the flaw
 AnyTwin = TypeVar("AnyTwin", bound=TableTwin | LedgerTwin)
 
 
-def with_critic(twin: AnyTwin, lessons: Lessons) -> AnyTwin:
+def with_critic(twin: AnyTwin, lessons: Lessons | None) -> AnyTwin:
     """A twin to draw from, and not to save."""
-    if not lessons.flaws:
+    if not lessons or not lessons.flaws:
         return twin
     critic = _LedgerCritic if isinstance(twin, LedgerTwin) else _TableCritic
     return twin.model_copy(update={"model": critic(twin, lessons)})  # type: ignore[return-value]

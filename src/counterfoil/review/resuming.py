@@ -7,6 +7,7 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.generators.ledger_twin import LedgerTwin
+from counterfoil.generators.methods import METHODS
 from counterfoil.generators.table_twin import TableTwin
 from counterfoil.prepare.book import Book
 from counterfoil.prepare.bookkeeping import book_of
@@ -25,6 +26,8 @@ def as_learned(
     """A model file does not say which code a private value had, so each gets that of one like it."""
     schema, roles = twin.source, twin.source.roles
     if isinstance(twin, TableTwin):
+        if METHODS[twin.method].in_time_order and (clock := roles.time or twin.preparation.time):
+            frame = frame.sort(clock, maintain_order=True)
         return _table(frame, twin.preparation, owners(frame, schema), roles.label, rng)
     ledger, own = to_ledger(frame, schema, quiet=True), None
     table = _table(ledger.rows, twin.preparation, ledger.account, roles.label, rng, roles.time)

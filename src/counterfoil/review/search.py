@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.special import betaln, gammaln
@@ -203,7 +204,7 @@ def _chance_of(counts: Array, choices: int) -> Array:
 def _conditions(candidate: Candidate, found: Array, suspects: Array) -> Iterator[tuple[Condition, float]]:
     """Each with its cost. `suspects` has the sample of every row that a complaint may be about, and -1 elsewhere."""
 
-    def condition(test: str, values: Array | list[float]) -> Condition:
+    def condition(test: Any, values: Array | list[float]) -> Condition:
         return Condition.model_construct(feature=candidate.feature, test=test, values=list(map(float, values)))
 
     for test in candidate.tests:
@@ -217,7 +218,7 @@ def _conditions(candidate: Candidate, found: Array, suspects: Array) -> Iterator
         blamed, allowed = np.bincount(codes, suspects >= 0), np.isin(distinct, candidate.values)
         cost = np.log(len(distinct) + 1)
         worst = [place for place in np.argsort(-blamed / (counts + 2), kind="stable") if allowed[place]]
-        for size in range(1, min(np.count_nonzero(blamed * allowed), MOST_LISTED) + 1):
+        for size in range(1, min(int(np.count_nonzero(blamed * allowed)), MOST_LISTED) + 1):
             yield condition("in", np.sort(distinct[worst[:size]])), size * cost
         for place in np.argsort(-blamed * allowed, kind="stable")[:MOST_LISTED]:
             if allowed[place] and blamed[place]:

@@ -40,7 +40,7 @@ def describe(condition: Condition, shown: dict[str, Shown]) -> str:
             return f"{column.name} is {'not ' * (test == '<')}a {what}"
         case "weekday":
             days = np.flatnonzero(condition.holds_for(np.arange(7.0)))
-            return f"{column.name} is a {' or '.join(calendar.day_name[day] for day in days)}"
+            return f"{column.name} is a {' or '.join(calendar.day_name[int(day)] for day in days)}"
     subject = _SUBJECTS[feature.kind].format(column.name, other, f" with the same {other}" * bool(other))
     return f"{subject} {_VERBS[test]} {_values(condition, column)}"
 
