@@ -13,7 +13,7 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
-from counterfoil.generators.base import Twin
+from counterfoil.generators.base import MOST_YEARS, Twin, window_for
 from counterfoil.generators.contract import Blocks
 from counterfoil.generators.methods import model_class
 from counterfoil.generators.request import Request, by_column
@@ -38,7 +38,6 @@ logger = logging.getLogger(__name__)
 
 BLOCK_ROWS = 100_000
 FEWEST_IN_BLOCK, MOST_IN_BLOCK = 64, 30_000  # accounts
-MOST_YEARS = 200
 ROWS_A_SECOND, ALWAYS_LEARNED_ROWS = 25_000, 50_000  # for --max-time: the work that cannot be cut short
 # A condition is given up on once this many blocks' rows have been drawn for each account that met it.
 MOST_BLOCKS_PER_MATCH = 3
@@ -162,7 +161,7 @@ class LedgerTwin(Twin):
         """The method's way to draw what was asked for, and the days to draw."""
         start, end = request.days
         if not request.first:
-            return self.model.draw, self._window(start, end)
+            return self.model.draw, window_for(start, end, Window(self.start, self.end))
         if not getattr(self.model, "continues", False):
             raise CounterfoilError(f"--first needs a model of the tabgpt or gpt2 method, and this is {self.method}.")
         first = first_of(by_column("--first", request.first, self.source), self.source, self.form, self.preparation)
@@ -171,7 +170,7 @@ class LedgerTwin(Twin):
             if start not in (None, day) or (end is not None and end < day):
                 raise CounterfoilError("A date in --first is the twin's start. It does not fit --start or --end.")
             start = day
-        return partial(self.model.draw, first=first), self._window(start, end)
+        return partial(self.model.draw, first=first), window_for(start, end, Window(self.start, self.end))
 
     def _block(
         self, draw: Draw, window: Window, allowed: dict[str, Array], blocks: Blocks, job: tuple[int, int]
@@ -214,16 +213,6 @@ class LedgerTwin(Twin):
             names = frame[str(schema.roles.account)].gather(np.flatnonzero(np.diff(drawn.account, prepend=-1)))
             table = self.attributes.restore(drawn.accounts, names, Keys(numbers, numbers, salt))
         return in_file_order(frame, self.form, schema), table
-
-    def _window(self, start: int | None, end: int | None) -> Window:
-        span = self.end - self.start
-        if start is None:
-            start = self.start if end is None or end >= self.start else end - span
-        if end is None:
-            end = self.end if start <= self.end else start + span
-        if end - start > 366 * MOST_YEARS:
-            raise CounterfoilError(f"--start and --end may be at most {MOST_YEARS} years apart.")
-        return Window(start, end)
 
 
 def _affordable(frame: pl.DataFrame, schema: Schema, deadline: float, rng: np.random.Generator) -> pl.DataFrame:
