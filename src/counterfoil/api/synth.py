@@ -13,7 +13,9 @@ from counterfoil.files.place import Place
 from counterfoil.files.source import Options
 from counterfoil.files.write import check_data_outputs
 from counterfoil.generators.contract import Blocks
+from counterfoil.generators.methods import check_continues, choose
 from counterfoil.generators.request import Request, Wishes
+from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.stats.split import hold_out, owners
 
@@ -54,6 +56,8 @@ def synth(
     request = Request(**wishes)
     source, accounts = load_sources(data, accounts_table, options)
     request.check_for(source.schema)
+    if request.first:
+        check_continues(choose(settings.get("method"), source.schema.shape, FitSettings()))
 
     held, is_ledger = None, source.schema.shape == "ledger"
     units = 1 if is_ledger and not source.schema.roles.account else int(owners(source.frame, source.schema).max()) + 1

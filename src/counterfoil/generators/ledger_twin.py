@@ -15,7 +15,7 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.base import MOST_YEARS, Twin, window_for
 from counterfoil.generators.contract import Blocks
-from counterfoil.generators.methods import model_class
+from counterfoil.generators.methods import check_continues, model_class
 from counterfoil.generators.request import Request, by_column
 from counterfoil.generators.sequence.first import first_of
 from counterfoil.generators.settings import FitSettings
@@ -162,8 +162,7 @@ class LedgerTwin(Twin):
         start, end = request.days
         if not request.first:
             return self.model.draw, window_for(start, end, Window(self.start, self.end))
-        if not getattr(self.model, "continues", False):
-            raise CounterfoilError(f"--first needs a model of the tabgpt or gpt2 method, and this is {self.method}.")
+        check_continues(self.method)
         first = first_of(by_column("--first", request.first, self.source), self.source, self.form, self.preparation)
         if first.moment is not None:
             day = int(first.moment // SECONDS_A_DAY)

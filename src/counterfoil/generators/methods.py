@@ -82,6 +82,11 @@ def model_class(name: str, shape: Shape) -> Any:
         return METHODS[name].load_for(shape)
 
 
+def check_continues(name: str) -> None:
+    if not getattr(model_class(name, "ledger"), "continues", False):
+        raise CounterfoilError(f"--first needs a model of the tabgpt or gpt2 method, and this is {name}.")
+
+
 def stored_model(value: Any, info: ValidationInfo) -> Any:
     """Validate a twin's `model` field as the class that its `method` field names."""
     return model_class(info.data["method"], info.data["source"].shape).model_validate(value, context=info.context)
