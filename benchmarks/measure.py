@@ -32,9 +32,9 @@ def like(train: pd.DataFrame, twin: pd.DataFrame, roles: dict[str, Any]) -> pd.D
 
 
 def measure(
-    name: str, folder: Path, roles: dict[str, Any], rows: int, max_minutes: float | None, seed: int
+    name: str, folder: Path, roles: dict[str, Any], rows: int, max_minutes: float | None, seed: int, twin_share: float
 ) -> dict[str, Any]:
-    """Fit, write a twin of the training file's size, and then time a sample of about `rows` rows."""
+    """Fit, write a twin of a share of the training file's size, and time a sample of about `rows` rows."""
     entry, train = GENERATORS[name], pd.read_parquet(folder / "train.parquet")
     # PAR misreads dates in any unit but nanoseconds.
     given = (
@@ -49,6 +49,7 @@ def measure(
     fit_cpu_seconds = time.process_time() - cpu_before
 
     count = train[roles["account"]].nunique() if "account" in roles else len(train)
+    count = max(round(count * twin_share), 1)
     twin, twin_seconds = timed(lambda: generator.sample(count))
     (twin if entry.package == OURS else like(train, twin, roles)).to_parquet(folder / f"{name}.parquet", index=False)
     result = {

@@ -115,6 +115,7 @@ def main(
     timeout: Annotated[float | None, typer.Option(min=0, help="Seconds after which a run is given up.")] = None,
     rows: Annotated[int, typer.Option(min=1, help="Size of the timed sample.")] = 200_000,
     cores: Annotated[int | None, typer.Option(min=1, help="Use only this many cores.")] = None,
+    twin_share: Annotated[float, typer.Option(min=0, help="Size of the scored twin, beside the data.")] = 1,
     seed: int = 0,
     clock: Annotated[Literal["wall", "cpu"], typer.Option(help="Which time is printed.")] = "wall",
     stage: Annotated[Literal["all", "time", "score", "print"], typer.Option(help="Do only one part.")] = "all",
@@ -139,7 +140,7 @@ def main(
         for name in (name for name in picked if shape in GENERATORS[name].shapes):
             if timing:
                 console.print(f"{case}: running {name}")
-                settings = {"rows": rows, "max_minutes": max_minutes, "seed": seed}
+                settings = {"rows": rows, "max_minutes": max_minutes, "seed": seed, "twin_share": twin_share}
                 result = time_generator(
                     {"name": name, "folder": str(folder), "roles": roles} | settings, peers_python, timeout
                 )
