@@ -87,6 +87,13 @@ class PrivateLedger(PrivateTwin):
                     if not (missing := missing - made):
                         return
 
+    @property
+    def _coin(self) -> int:
+        """The minor units that all amounts are multiples of."""
+        zeros = self.items.codecs[ZEROS]
+        assert isinstance(zeros, Bins)
+        return int(10 ** zeros.lows[0])
+
     def _block(self, size: int, window: Window, wanted: dict[str, pl.Series], rng: np.random.Generator) -> pl.DataFrame:
         """Decoded rows of the accounts that have any and meet the conditions, with the owners numbered from 0."""
         cells = self.accounts.draw(size, {}, rng)
@@ -139,7 +146,7 @@ class PrivateLedger(PrivateTwin):
         zeros = np.minimum(_whole(rows[ZEROS]), np.log10(np.minimum(widths, exact.clip(1))).astype(int))
         # One of a debit and a credit column may have fewer decimals than the other.
         fewest = np.array([self.decimals - (self.source[sort.side].decimals or 0) for sort in self.sorts]).clip(0)
-        step = 10 ** np.maximum(zeros, fewest[rows[SORT].to_numpy()])
+        step = np.maximum(10 ** np.maximum(zeros, fewest[rows[SORT].to_numpy()]), self._coin)
         return rows.with_columns(**{SIZE: (exact + step // 2) // step * step, STEP: step * (habit == 0)})
 
     def _with_balances(self, rows: pl.DataFrame, accounts: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
@@ -148,6 +155,7 @@ class PrivateLedger(PrivateTwin):
         owner, sign = rows[OWNER].to_numpy(), np.array([1 if sort.inward else -1 for sort in self.sorts])
         drawn = rows[SIZE].to_numpy() * sign[rows[SORT].to_numpy()]
         opening, usual, overdrawn = (_whole(accounts[column]) for column in (OPENING, USUAL, OVERDRAWN))
+        opening -= opening % self._coin
         step, luck = _whole(rows[STEP]), rng.random(len(rows))
         amount, opening = schedule.within_means(owner, drawn, step, opening, usual, overdrawn, luck)
         balance = (pl.Series(name, balances(owner, amount, opening)) / 10**self.decimals).round(self.decimals)

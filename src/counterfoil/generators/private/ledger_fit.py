@@ -176,7 +176,7 @@ class _Fitting:
         time, share = self.schema[str(self.roles.time)], HABITS * self.whole / 5
         learner.add_clock(self._values(time.name, items), time, share)
         zeros = sum((items["size"] % 10**power == 0).cast(pl.Int8) for power in range(1, self.decimals + 4))
-        learner.add_fixed(names.ZEROS, zeros, range(self.decimals + 5), share)
+        learner.add_fixed(names.ZEROS, zeros, range(self.decimals + 5), share, wide=True)
         learner.add_fixed(names.MONTHDAY, items["monthday"], range(1, LAST_OF_MONTH + 2), share)
         learner.add_fixed(names.WEEKDAY, items["weekday"], range(8), share)
         learner.add_fixed(names.HABIT, items["habit"], range(2 * len(CADENCES) + 2), share, wide=True)
