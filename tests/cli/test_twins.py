@@ -10,7 +10,6 @@ import polars as pl
 import pytest
 
 import counterfoil as cf
-from counterfoil.cli.main import main
 
 COMMAND = [sys.executable, "-m", "counterfoil"]
 posix_only = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -26,17 +25,6 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "empty.csv").touch()
     cf.fit("real.csv", seed=0).save("model.cfm")
     return tmp_path
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["counterfoil", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().err
-
-    return run
 
 
 def contents(folder):

@@ -15,7 +15,6 @@ import polars as pl
 import pytest
 
 import counterfoil as cf
-from counterfoil.cli.main import main
 
 
 @pytest.fixture(autouse=True)
@@ -23,17 +22,6 @@ def folder(tmp_path, monkeypatch, table_model):
     monkeypatch.chdir(tmp_path)
     table_model.save("bank.cfm")
     return tmp_path
-
-
-@pytest.fixture
-def run(monkeypatch, capsys):
-    def run(line):
-        monkeypatch.setattr(sys, "argv", ["counterfoil", *line.split()])
-        with pytest.raises(SystemExit) as stop:
-            main()
-        return stop.value.code, capsys.readouterr().err
-
-    return run
 
 
 def said(review):

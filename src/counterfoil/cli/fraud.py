@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from counterfoil.cli.display import console
+from counterfoil.cli.groups import option, with_group
 from counterfoil.cli.options import Output, place_argument, place_option, with_data_options
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.place import Place
@@ -23,28 +24,34 @@ REBALANCERS = "smote, oversample, undersample, weights, none, or a generator suc
 ALERTS, PREPARING = "Alerts (for the best F1 if left out)", "Preparing features"
 
 
-def _option(kind: Any, text: str, metavar: str | None = None, panel: str | None = None) -> Any:
-    return Annotated[kind | None, typer.Option(help=text, metavar=metavar, rich_help_panel=panel)]
-
-
 Data = Annotated[Place, place_argument("Rows with a label. A blank label is not yet known.")]
-Ratio: Any = _option(float, "Minority rows over majority rows after rebalancing. 1 if left out.", "R")
-Seed: Any = _option(int, "The same seed gives the same result. 0 if left out.")
-Json: Any = _option(Path, "Write the results as JSON; - is stdout.", "FILE")
-Delay: Any = _option(str, "How long a label takes to be known. 7d for a ledger if left out.", "7d")
-Unit: Any = _option(str, "One step of a time that is a plain number. Turns on history features for it.", "1s")
-Budget: Any = _option(str, "The share of rows that may be alerts, such as 1% or 0.01.", "SHARE", ALERTS)
-ReviewCost: Any = _option(float, "What it costs to look into an alert.", "COST", ALERTS)
-MissCost: Any = _option(float, "What a missed fraud costs. Its amount if left out.", "COST", ALERTS)
-Encoder: Any = _option(str, "How categories and numbers are encoded.", "hybrid|one-hot|integer", PREPARING)
-Impute: Any = _option(str, "What to do with blanks.", "median|mean|drop", PREPARING)
-Outliers = Annotated[
-    bool, typer.Option("--flag-outliers", help="Add a K-means outlier flag.", rich_help_panel=PREPARING)
-]
-Drop = Annotated[
-    bool,
-    typer.Option("--drop-uninformative", help="Drop features with no link to the label.", rich_help_panel=PREPARING),
-]
+Ratio: Any = option("--ratio", float, "R", "Minority rows over majority rows after rebalancing. 1 if left out.")
+Seed: Any = option("--seed", int, None, "The same seed gives the same result. 0 if left out.")
+Json: Any = option("--json", Path, "FILE", "Write the results as JSON; - is stdout.")
+Budget: Any = option(
+    "--alert-budget", str, "SHARE", "The share of rows that may be alerts, such as 1% or 0.01.", ALERTS
+)
+ReviewCost: Any = option("--review-cost", float, "COST", "What it costs to look into an alert.", ALERTS)
+MissCost: Any = option("--miss-cost", float, "COST", "What a missed fraud costs. Its amount if left out.", ALERTS)
+SETTINGS = {
+    "label_delay": option(
+        "--label-delay", str, "7d", "How long a label takes to be known. 7d for a ledger if left out."
+    ),
+    "time_unit": option(
+        "--time-unit", str, "1s", "One step of a time that is a plain number. Turns on history features."
+    ),
+    "ratio": Ratio,
+    "alert_budget": Budget,
+    "review_cost": ReviewCost,
+    "miss_cost": MissCost,
+    "encoder": option("--encoder", str, "hybrid|one-hot|integer", "How categories and numbers are encoded.", PREPARING),
+    "impute": option("--impute", str, "median|mean|drop", "What to do with blanks.", PREPARING),
+    "flag_outliers": option("--flag-outliers", bool, None, "Add a K-means outlier flag.", PREPARING),
+    "drop_uninformative": option(
+        "--drop-uninformative", bool, None, "Drop features with no link to the label.", PREPARING
+    ),
+    "seed": Seed,
+}
 
 
 def check_outputs(outputs: list[Path | None], inputs: list[Any]) -> list[Path]:
@@ -70,13 +77,6 @@ def present(results: Any, html: Path | None, json: Path | None, written: list[Pa
         console.print(f"Wrote {path}")
 
 
-def _settings(arguments: dict[str, Any]) -> dict[str, Any]:
-    """Those of a command's arguments that are a detector's settings and were given."""
-    from counterfoil.fraud.settings import Settings
-
-    return {name: value for name, value in arguments.items() if name in Settings.model_fields and value is not None}
-
-
 @app.command()
 @with_data_options
 def rebalance(
@@ -96,28 +96,19 @@ def rebalance(
 
 @fraud.command()
 @with_data_options
+@with_group(SETTINGS, "settings")
 def train(
     data: Data,
     output: Annotated[Path, typer.Option("--output", "-o", metavar="MODEL", help="The model file to write.")],
     options: "Options",
+    settings: dict[str, Any],
     detector: Annotated[str | None, typer.Option(metavar="NAME", help=f"{DETECTORS}. The first if left out.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the model card as HTML.")] = None,
     json: Json = None,
-    label_delay: Delay = None,
-    time_unit: Unit = None,
     rebalance: Annotated[str | None, typer.Option(metavar="NAME", help=f"{REBALANCERS}. none if left out.")] = None,
-    ratio: Ratio = None,
-    alert_budget: Budget = None,
-    review_cost: ReviewCost = None,
-    miss_cost: MissCost = None,
-    encoder: Encoder = None,
-    impute: Impute = None,
-    flag_outliers: Outliers = False,
-    drop_uninformative: Drop = False,
-    seed: Seed = None,
 ) -> None:
     """Train a detector, test it on rows that it has not seen, and save it."""
-    settings = _settings(locals())
+    settings |= {name: value for name, value in (("detector", detector), ("rebalance", rebalance)) if value}
     written = check_outputs([output, report, json], [data, options.get("schema")])
     from counterfoil.api.detectors import ROLE_NAMES, FraudDetector
 
@@ -157,9 +148,11 @@ def score(
 
 @fraud.command()
 @with_data_options
+@with_group(SETTINGS, "settings")
 def compare(
     data: Data,
     options: "Options",
+    settings: dict[str, Any],
     output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the report as one HTML file.")] = None,
     json: Json = None,
     detectors: Annotated[
@@ -170,20 +163,8 @@ def compare(
         list[str] | None,
         typer.Option("--method", metavar="NAME", help=f"{REBALANCERS}. Repeats. All those if left out."),
     ] = None,
-    ratio: Ratio = None,
-    label_delay: Delay = None,
-    time_unit: Unit = None,
-    alert_budget: Budget = None,
-    review_cost: ReviewCost = None,
-    miss_cost: MissCost = None,
-    encoder: Encoder = None,
-    impute: Impute = None,
-    flag_outliers: Outliers = False,
-    drop_uninformative: Drop = False,
-    seed: Seed = None,
 ) -> None:
     """Test rebalancing methods and detectors on the same folds, and say whether to rebalance."""
-    settings = _settings(locals())
     written = check_outputs([output, json], [data, options.get("schema")])
     from counterfoil.api.fraud_reports import compare_rebalancers
 

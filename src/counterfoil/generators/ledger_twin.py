@@ -183,7 +183,7 @@ class LedgerTwin(Twin):
     def _columns(self, drawn: Drawn) -> dict[str, Array]:
         columns = {name: values[drawn.account] for name, values in drawn.accounts.items()}
         if amount := self.source.roles.amount:  # a rule may add it up with another column
-            sign = {"signed": 1, "money out positive": -1}.get(self.form.convention, np.sign(drawn.amount))
+            sign = self.form.written_sign or np.sign(drawn.amount)
             columns[amount] = drawn.amount * sign / 10**self.form.decimals
         return self.preparation.complete(drawn.rows | columns)
 

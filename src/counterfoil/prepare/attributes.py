@@ -18,7 +18,7 @@ from counterfoil.store.record import Record
 
 logger = logging.getLogger(__name__)
 
-_PREFIX = "\0of the account: "  # both files may have a column of the same name
+PREFIX = "\0of the account: "  # both files may have a column of the same name
 
 
 class Attributes(Record):
@@ -53,18 +53,18 @@ class Attributes(Record):
         preparation, table = Preparation.fit(rows, own, np.arange(len(rows)), find_rules(rows, own), rng)
         renamed = replace(
             table,
-            columns={_PREFIX + name: values for name, values in table.columns.items()},
-            fields={_PREFIX + name: field for name, field in table.fields.items()},
+            columns={PREFIX + name: values for name, values in table.columns.items()},
+            fields={PREFIX + name: field for name, field in table.fields.items()},
             orders=[
-                Order(lesser=_PREFIX + order.lesser, greater=_PREFIX + order.greater, strict=order.strict)
+                Order(lesser=PREFIX + order.lesser, greater=PREFIX + order.greater, strict=order.strict)
                 for order in table.orders
             ],
-            listed=frozenset(_PREFIX + name for name in table.listed),
+            listed=frozenset(PREFIX + name for name in table.listed),
         )
         return cls(source=schema, key=key, preparation=preparation), renamed
 
     def restore(self, columns: dict[str, Array], names: pl.Series, keys: Keys) -> pl.DataFrame:
         """The table for drawn accounts, under the `names` that their ledger has."""
-        own = {name.removeprefix(_PREFIX): values for name, values in columns.items() if name.startswith(_PREFIX)}
+        own = {name.removeprefix(PREFIX): values for name, values in columns.items() if name.startswith(PREFIX)}
         restored = self.preparation.restore(self.preparation.complete(own), keys).with_columns(names.alias(self.key))
         return pl.DataFrame([restored[name] for name in self.source.names])

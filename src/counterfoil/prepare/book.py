@@ -5,9 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from counterfoil.arrays import Array
-from counterfoil.prepare.table import Table
+from counterfoil.prepare.table import Codes, Table
 from counterfoil.prepare.vocabulary import Vocabulary
 
+MOST_LABELS = 3  # two classes and a blank
 OPENING = "\0opening balance"
 
 
@@ -28,6 +29,12 @@ class Book:
     # Too few accounts to hide among are given as several shifted copies; this is then the real row behind each row.
     originals: Array | None
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)  # what codes stand for, with nothing private left
+
+    @property
+    def label(self) -> str | None:
+        """The label, if it is one of two classes."""
+        codes = self.rows.fields.get(self.rows.label or "")
+        return self.rows.label if isinstance(codes, Codes) and codes.size <= MOST_LABELS else None
 
 
 @dataclass(frozen=True)

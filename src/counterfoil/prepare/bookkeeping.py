@@ -40,7 +40,6 @@ def book_of(ledger: Ledger, table: Table, roles: Roles, attributes: Table | None
             listed=accounts.listed | attributes.listed,
         )
     rows = _only(replace(table, units=account), [name for name in table.columns if name not in constant], roles.amount)
-    signs = {"signed": 1, "money out positive": -1, "type column": 0}
     book = Book(
         rows=rows,
         accounts=accounts,
@@ -51,7 +50,7 @@ def book_of(ledger: Ledger, table: Table, roles: Roles, attributes: Table | None
         time=str(roles.time),
         kinds=kinds,
         party=party,
-        written_amount=(roles.amount, signs[ledger.form.convention]) if roles.amount else None,
+        written_amount=(roles.amount, ledger.form.written_sign) if roles.amount else None,
         originals=None,
     )
     return book if len(first) >= FEWEST else _in_copies(book, rng)

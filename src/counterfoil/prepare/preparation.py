@@ -99,7 +99,7 @@ class Preparation(Record):
             if len(profile) > 1 and name not in schema.roles.keep and _names_clients(schema[name], schema):
                 mix_profiles(profile, rng)
         free = {name: values for name, values in columns.items() if name not in {*self.derived, *money}}
-        fields = {name: self._field(name) for name in free}
+        fields = {name: self.field(name) for name in free}
         listed = frozenset(lookup.parent for lookup in self.lookups if lookup.parent in self.numbers)
         label = schema.roles.label if schema.roles.label in free else None
         orders = [order for order in self.orders if {order.lesser, order.greater} <= {*free, *money}]
@@ -138,7 +138,7 @@ class Preparation(Record):
             restored[name] = spelled.scatter(np.flatnonzero(columns[name] == 0), None)
         return pl.DataFrame(restored)
 
-    def _field(self, name: str) -> Field:
+    def field(self, name: str) -> Field:
         if name in self.vocabularies:
             return Codes(size=len(self.vocabularies[name]))
         if name in self.keys or any(name == rule.filled for rule in self.sums):

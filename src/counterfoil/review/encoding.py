@@ -8,7 +8,7 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.prepare import stencils
-from counterfoil.prepare.attributes import _PREFIX as ATTRIBUTE
+from counterfoil.prepare.attributes import PREFIX as ATTRIBUTE
 from counterfoil.prepare.attributes import Attributes
 from counterfoil.prepare.book import Book, Drawn
 from counterfoil.prepare.numbers import NumberCodec, as_floats

@@ -55,5 +55,5 @@ def _table(
         columns[name] = within_public_bounds(columns[name], units, preparation.numbers[name].grid)
     orders = [order for order in preparation.orders if not {order.lesser, order.greater} & preparation.derived]
     listed = frozenset(lookup.parent for lookup in preparation.lookups if lookup.parent in preparation.numbers)
-    fields = {name: preparation._field(name) for name in names}
+    fields = {name: preparation.field(name) for name in names}
     return Table(columns, fields, units, label if label in columns else None, orders, listed)

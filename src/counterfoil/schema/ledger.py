@@ -40,6 +40,11 @@ class LedgerForm(BaseModel):
     blank_balances: Blanks | None = None  # among the rows with a date
     undated_lack_balance: bool = False
 
+    @property
+    def written_sign(self) -> int:
+        """What an amount of money in is multiplied by in the amount's column; 0 where amounts have no sign."""
+        return {"signed": 1, "money out positive": -1}.get(self.convention, 0)
+
 
 @dataclass
 class Ledger:

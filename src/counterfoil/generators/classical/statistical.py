@@ -27,7 +27,6 @@ from counterfoil.generators.ledger.profile import Accounts
 from counterfoil.generators.sequence.outline import (
     Outline,
     Transactions,
-    label_of,
     seconds_in,
     with_moved_days,
     within_a_day,
@@ -80,7 +79,7 @@ class Statistical(Record):
 
     @classmethod
     def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> "Statistical":
-        book, name = with_moved_days(book, rng), label_of(book)
+        book, name = with_moved_days(book, rng), book.label
         catalog, entry = Catalog.fit(book)
         real = Transactions.of(book, entry, [name] if name else [])
         monthly, account = monthly_rows(real), real.account

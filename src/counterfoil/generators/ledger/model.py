@@ -27,7 +27,6 @@ from counterfoil.store.record import Record
 from counterfoil.trees.boosting import Training, folds_of
 
 CAUTIOUS_UP_TO = 30  # accounts
-MOST_LABELS = 3  # two classes and a blank
 
 
 class LedgerModel(Record):
@@ -46,13 +45,11 @@ class LedgerModel(Record):
 
     @classmethod
     def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> "LedgerModel":
-        deadline = settings.deadline
-        account, label_field = book.account, book.rows.fields.get(book.rows.label or "")
+        account, deadline = book.account, settings.deadline
         dates, seconds = np.divmod(book.rows.columns[book.time], SECONDS_A_DAY)
         dates = dates.astype(np.int64)
         window = Window(int(dates.min()), int(dates.max()))
-        label_name = book.rows.label if isinstance(label_field, Codes) and label_field.size <= MOST_LABELS else None
-        label = book.rows.columns[label_name] if label_name else np.zeros(len(account), np.int64)
+        label = book.rows.columns[book.label] if book.label else np.zeros(len(account), np.int64)
         with track("Finding recurring payments"):
             catalog, entry = Catalog.fit(book)
             found = real.series_in(book, dates, entry, catalog, window)
@@ -91,7 +88,7 @@ class LedgerModel(Record):
         )
         model = cls(
             time=book.time,
-            label=label_name,
+            label=book.label,
             written_amount=book.written_amount,
             decimals=book.decimals,
             catalog=catalog,

@@ -16,7 +16,7 @@ from counterfoil.generators.sequence.grammar import Spelling
 from counterfoil.generators.sequence.header import Header, still_to_come
 from counterfoil.generators.sequence.network import Network
 from counterfoil.generators.sequence.opening import Opening
-from counterfoil.generators.sequence.outline import Outline, Transactions, label_of, with_moved_days
+from counterfoil.generators.sequence.outline import Outline, Transactions, with_moved_days
 from counterfoil.generators.sequence.teaching import Recipe, Text, held_out, teach
 from counterfoil.generators.sequence.words import Words, of_levels
 from counterfoil.generators.sequence.writing import Lives, Writer
@@ -119,7 +119,7 @@ def _in_new_terms(book: Book) -> tuple[Catalog, Transactions]:
         for name, field in book.rows.fields.items()
         if isinstance(field, Codes) and field.size <= MOST_OTHER_VALUES and name not in catalog.columns
     ]
-    names = sorted(small, key=lambda name: name != label_of(book))[:MOST_OTHER_FIELDS]
+    names = sorted(small, key=lambda name: name != book.label)[:MOST_OTHER_FIELDS]
     return catalog, Transactions.of(book, entry, names)
 
 

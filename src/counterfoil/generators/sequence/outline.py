@@ -18,7 +18,6 @@ from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid
 from counterfoil.store.record import Record
 
 MOST_SHIFTED_DAYS = 4
-MOST_LABELS = 3  # two classes and a blank
 TIME_SHARE = 0.25  # of what is left before the deadline, for each of the two parts
 
 
@@ -131,12 +130,6 @@ def with_moved_days(book: Book, rng: np.random.Generator) -> Book:
     days = rng.choice([-1, 1], count) * rng.integers(1, MOST_SHIFTED_DAYS + 1, count)
     moved = {name: book.rows.columns[name] + days[book.account] * SECONDS_A_DAY for name in dates_in(book)}
     return replace(book, rows=replace(book.rows, columns=book.rows.columns | moved))
-
-
-def label_of(book: Book) -> str | None:
-    """The label, if it is one of two classes."""
-    field = book.rows.fields.get(book.rows.label or "")
-    return book.rows.label if isinstance(field, Codes) and field.size <= MOST_LABELS else None
 
 
 def dates_in(book: Book) -> list[str]:
