@@ -45,7 +45,7 @@ def ledgers(run: Run, accounts: int) -> list[pl.DataFrame]:
 
 
 @kept
-def twin(run: Run, method: str, accounts: int, max_time: float | None) -> tuple[pl.DataFrame, float]:
+def twin(run: Run, method: str, accounts: int, epochs: int | None) -> tuple[pl.DataFrame, float]:
     """A twin of the training ledger's size, and the CPU seconds that fitting and sampling took."""
     real, start = ledgers(run, accounts)[0], time.process_time()
     if method in OF_TABLES:
@@ -53,19 +53,19 @@ def twin(run: Run, method: str, accounts: int, max_time: float | None) -> tuple[
         dealt = pl.Series(ACCOUNT, np.random.default_rng(0).permutation(real[ACCOUNT].to_numpy()))
         rows = rows.with_columns(dealt).sort(ACCOUNT, TIME, maintain_order=True)
     else:
-        rows = cf.fit(real, method=method, max_time=max_time, seed=0, **ROLES).sample(seed=0)
+        rows = cf.fit(real, method=method, epochs=epochs, seed=0, **ROLES).sample(seed=0)
     return rows, time.process_time() - start
 
 
 @kept
-def judged(run: Run, method: str, accounts: int, max_time: float | None) -> TwinResult:
+def judged(run: Run, method: str, accounts: int, epochs: int | None) -> TwinResult:
     real, held = ledgers(run, accounts)
-    return cf.evaluate(real, twin(run, method, accounts, max_time)[0], holdout=held, **ROLES).results.twins[0]
+    return cf.evaluate(real, twin(run, method, accounts, epochs)[0], holdout=held, **ROLES).results.twins[0]
 
 
 def _steps(run: Run) -> dict[str, tuple[Any, ...]]:
-    limits = dict.fromkeys(METHODS) | {"gpt2": run.gpt2_seconds}
-    return {f"`{method}`": (run, method, run.accounts, limit) for method, limit in limits.items() if limit != 0}
+    passes = dict.fromkeys(METHODS) | {"gpt2": run.gpt2_epochs}
+    return {f"`{method}`": (run, method, run.accounts, epochs) for method, epochs in passes.items() if epochs != 0}
 
 
 def _scores(result: TwinResult) -> dict[str, Any]:

@@ -24,7 +24,7 @@ class Run:
     seeds: int = option(5, "runs of each experiment on a table")
     ratio: float = option(1.0, "frauds over genuine rows after rebalancing ulb_cards")
     accounts: int = option(60, "accounts of the ledger to learn from; as many are held out")
-    gpt2_seconds: float = option(600.0, "time to fine-tune gpt2; 0 leaves it out")
+    gpt2_epochs: int = option(4, "epochs of fine-tuning for gpt2; 0 leaves it out")
 
 
 def kept(step: Callable[..., Any]) -> Callable[..., Any]:
