@@ -23,7 +23,7 @@ from counterfoil.files.layout import Layout, unique_names
 from counterfoil.files.options import Options, reading_options
 from counterfoil.files.place import Place
 from counterfoil.files.source import Source, load, load_like, restore
-from counterfoil.files.write import check_data_output, write
+from counterfoil.files.write import Named, check_data_output, write
 from counterfoil.fraud.detector import ALERT, REASONS, SCORE, Detector, Form
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.training import check_methods, train
@@ -145,7 +145,7 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         scored = self._scored(data, history)
         return restore(scored.frame, scored.layout)
 
-    def write_scores(self, data: Any, path: str | Path, *, history: Any = None) -> pl.DataFrame:
+    def write_scores(self, data: Any, path: Named, *, history: Any = None) -> pl.DataFrame:
         """Write what `score_rows` gives, in the layout of `data`. Returns the three new columns."""
         output = check_data_output(path, [data, history, self._path])
         scored = self._scored(data, history)

@@ -14,7 +14,7 @@ from counterfoil.generators.neural.networks import Critic, Generator, noise_size
 from counterfoil.generators.neural.training import adam, descend
 
 AVERAGE_DECAY = 0.98
-MOMENTA = (0.5, 0.9)
+MOMENTA, USUAL_MOMENTA = (0.5, 0.9), (0.9, 0.999)
 SLOPE_WEIGHT, FLATNESS_WEIGHT = 10.0, 0.5
 SLOPE_SHARE = 4  # the gradient penalty is taken on one in this many groups
 MAHALANOBIS_WEIGHT = 0.05
@@ -29,8 +29,8 @@ class Trainer:
         self.design, self.batches, self.heads = batches.design, batches, Heads(batches.coding, batches.device)
         self.generator = generator.to(batches.device)
         self.kept = copy.deepcopy(generator).to(batches.device).requires_grad_(False)
-        momenta = {} if self.design.loss == "elbo" else {"betas": MOMENTA}
-        self.optimizer = adam(generator.parameters(), self.design.rate, **momenta)
+        momenta = USUAL_MOMENTA if self.design.loss == "elbo" else MOMENTA
+        self.optimizer = adam(generator.parameters(), self.design.rate, betas=momenta)
         self.parts: dict[str, nn.Module | torch.optim.Optimizer] = {"live": generator, "optimizer": self.optimizer}
         self._average = get_ema_multi_avg_fn(AVERAGE_DECAY)
 

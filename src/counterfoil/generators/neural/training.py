@@ -49,10 +49,10 @@ def seeded_device(settings: FitSettings, rng: np.random.Generator) -> Iterator[t
             raise CounterfoilError(f"{device} has too little free memory. Try --device cpu.") from None
 
 
-def adam(parameters: Iterable[Tensor], rate: float, **options: Any) -> torch.optim.Optimizer:
+def adam(parameters: Iterable[Tensor], rate: float, weight_decay: float = 0.0, **options: Any) -> torch.optim.Optimizer:
     parameters = list(parameters)
     fused = parameters[0].device.type in ("cpu", "cuda")
-    return torch.optim.AdamW(parameters, rate, fused=fused, **({"weight_decay": 0.0} | options))
+    return torch.optim.AdamW(parameters, rate, weight_decay=weight_decay, fused=fused, **options)
 
 
 def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
