@@ -13,8 +13,8 @@ from counterfoil.generators.neural.design import Design
 
 MOST_ROWS, FEWEST_ROWS = 500, 120  # in a batch
 FEWEST_STEPS, MOST_STEPS = 20, 100  # in an epoch
-# A critic that sees a row too often learns it by heart, and the generator then copies it.
-MOST_PASSES = 100
+# A critic that sees a row too often learns it by heart, and the generator then copies it. The fewer, the sooner.
+FEWEST_PASSES, MOST_PASSES, ROWS_A_PASS = 25, 100, 30
 MOST_FAVOUR = 3  # how much more often a row of a rare class is seen
 
 
@@ -34,6 +34,9 @@ class Batches:
         self.design, self.coding, self.device = design, coding, device
         self.classes, self.choices, self.numbers = map(torch.from_numpy, (coded.classes, coded.choices, coded.numbers))
         size = int(np.clip(len(coded) // 4, FEWEST_ROWS, MOST_ROWS))
+        passes = np.inf if may_copy else np.clip(len(coded) / ROWS_A_PASS, FEWEST_PASSES, MOST_PASSES)
+        if passes < MOST_PASSES:  # smaller batches get more steps out of the few passes
+            size //= 2
         self.groups = size // design.together
         self.steps = int(np.clip(len(coded) // size, FEWEST_STEPS, MOST_STEPS))
 
@@ -47,7 +50,7 @@ class Batches:
         favour = np.sqrt(sizes.max() / sizes.clip(1)).clip(max=np.inf if may_copy else MOST_FAVOUR)
         weights = _cell_weights(counts.reshape(coding.classes, -1), coding) * (sizes * favour)[:, None]
         self.weights = torch.from_numpy(weights.ravel())
-        self.most_epochs = np.inf if may_copy else MOST_PASSES * len(coded) / (self.steps * size)
+        self.most_epochs = passes * len(coded) / (self.steps * size)
 
     def draw(self) -> Batch:
         run, shape = min(self.design.run, len(self.classes)), (self.groups, self.design.together)
