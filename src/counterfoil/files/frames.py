@@ -13,6 +13,7 @@ from counterfoil.files.cells import spell
 from counterfoil.files.clock import split_clocks
 from counterfoil.files.layout import ColumnLayout, Dtype, Label, Layout, unique_names
 from counterfoil.files.limits import check_cell
+from counterfoil.parallel import in_order
 from counterfoil.schema.given import refuse
 
 logger = logging.getLogger(__name__)
@@ -75,7 +76,7 @@ def simplify(frame: pl.DataFrame, layout: Layout, names: Collection[str]) -> pl.
             if name == "*" or (name.startswith("^") and name.endswith("$"))
         ]
     )
-    return pl.DataFrame([_simple(column, layout.columns[column.name]) for column in kept])
+    return pl.DataFrame(list(in_order(lambda column: _simple(column, layout.columns[column.name]), kept)))
 
 
 def _simple(values: pl.Series, column: ColumnLayout) -> pl.Series:

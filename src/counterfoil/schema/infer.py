@@ -5,6 +5,7 @@ from collections.abc import Collection
 import polars as pl
 
 from counterfoil.errors import CounterfoilError
+from counterfoil.parallel import in_order
 from counterfoil.schema.given import Given, lacking, refuse
 from counterfoil.schema.model import NUMERIC, Column, Roles, Schema
 from counterfoil.schema.roles import COLUMN_ROLES, RoleFinder, positive_class
@@ -23,7 +24,8 @@ def infer_schema(
     `priced` names the columns that were written with a currency sign, and `directed` those with CR and DR or the like.
     """
     refuse(lacking(frame.columns, given.columns) if given.columns else [])
-    inferred = [infer_column(c, has_currency=c.name in priced) for c in frame if c.name not in given.columns]
+    untyped = (values for values in frame if values.name not in given.columns)
+    inferred = list(in_order(lambda values: infer_column(values, has_currency=values.name in priced), untyped))
     columns = [given.columns[name] for name in frame.columns] if given.columns else [column for column, _ in inferred]
     frame = conform_all(frame, columns) if given.columns else pl.DataFrame([values for _, values in inferred])
     refuse(_unfit_roles(frame, given.roles))
