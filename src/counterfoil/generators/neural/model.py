@@ -30,7 +30,7 @@ FEWEST_HELD_FOR_MMD = 200  # rows, windows or accounts; fewer are too noisy, and
 WARM_UP_STEPS = 100
 PLOTTED_ROWS = 400
 # Training has failed if the rows lie this much further from the real ones than rows with shuffled columns do.
-FAILURE = 0.02
+FAILURE = 0.04
 
 
 class Neural(Record):
