@@ -18,6 +18,7 @@ from counterfoil.files.numbers import plain_decimals
 from counterfoil.files.options import Reading
 from counterfoil.files.outline import other_lines, without
 from counterfoil.files.text import Data, read_utf8, undecodable
+from counterfoil.parallel import in_order
 from counterfoil.schema import words
 
 __all__ = ["read", "write"]
@@ -218,11 +219,11 @@ def _named(
                 quoted=({quoted for filled, quoted in quotes if filled} or blanks) == {True},
                 quoted_blanks=blanks == {True},
             )
-            kept.append(unguarded(frame[:, i]).alias(name))
+            kept.append(frame[:, i].alias(name))
     dialect.header = head.has_header
     dialect.quoted_header = all(quoted for cell, quoted in zip(top.cells, top.quoted, strict=True) if cell)
     if not labels[-1] and not frame[:, -1].count():  # a separator at the end of each line makes no column
         dialect.separator_ends_rows = sum(len(row.cells) == len(labels) for row in rows) > len(rows) / 2
         dialect.separator_ends_header = len(top.cells) == len(labels)
     decimal = "." if dialect.separator == "," else None
-    return pl.DataFrame(kept), Layout(columns=columns, dialect=dialect, decimal=decimal)
+    return pl.DataFrame(list(in_order(unguarded, kept))), Layout(columns=columns, dialect=dialect, decimal=decimal)

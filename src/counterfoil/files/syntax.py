@@ -12,7 +12,7 @@ import numpy as np
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.head import SAMPLE_ROWS, Row
-from counterfoil.files.text import Data, pieces
+from counterfoil.files.text import Data, scan
 
 SAMPLE_BYTES = 1 << 20
 QUOTE, LINE_END = ord('"'), ord("\n")
@@ -56,14 +56,17 @@ def sample_rows(data: Data, separator: str) -> list[Row]:
 
 
 def count_lines(data: Data, start: int) -> int:
-    return sum(int(np.count_nonzero(piece == LINE_END)) for _, piece in pieces(data, start)) + (data[-1:] != b"\n")
+    return sum(scan(lambda _, piece: int(np.count_nonzero(piece == LINE_END)), data, start)) + (data[-1:] != b"\n")
 
 
 def count_blank_ends(data: Data, start: int, separator: str) -> int:
     """The number of lines that end in the separator."""
     codes, end = np.frombuffer(data, np.uint8), ord("\r" if data[-2:-1] == b"\r" else "\n")
-    pairs = ((codes[at - 1 : at - 1 + len(piece)], piece) for at, piece in pieces(data, start + 1))
-    return sum(int(np.count_nonzero((before == ord(separator)) & (piece == end))) for before, piece in pairs)
+
+    def count(at: int, piece: Array) -> int:
+        return int(np.count_nonzero((codes[at - 1 : at - 1 + len(piece)] == ord(separator)) & (piece == end)))
+
+    return sum(scan(count, data, start + 1))
 
 
 def has_regular_quotes(data: Data, start: int, separator: str) -> bool:
@@ -72,8 +75,7 @@ def has_regular_quotes(data: Data, start: int, separator: str) -> bool:
     codes, is_edge = np.frombuffer(data, np.uint8), np.zeros(256, bool)
     is_edge[[QUOTE, LINE_END, ord("\r"), ord(separator)]] = True
     inside = 0
-    for at, piece in pieces(data, start):
-        quotes = np.flatnonzero(piece == QUOTE) + at
+    for quotes in scan(lambda at, piece: np.flatnonzero(piece == QUOTE) + at, data, start):
         # Past either end of the data, a quote is its own neighbour.
         before, after = (
             codes.take(places, mode="clip") for places in (quotes[inside::2] - 1, quotes[1 - inside :: 2] + 1)
@@ -101,7 +103,7 @@ def with_regular_quotes(data: Data, start: int, separator: str, path: Path) -> b
 def count_cells(data: Data, start: int, separator: str) -> Array:
     """The number of cells in each row of text with regular quotes."""
     others = bytes({*range(256)} - {QUOTE, LINE_END, ord(separator)})
-    parts = [piece.tobytes().translate(None, others) for _, piece in pieces(data, start)]
+    parts = scan(lambda _, piece: piece.tobytes().translate(None, others), data, start)
     marks = np.frombuffer(b"".join([*parts, b"\n" * (data[-1:] != b"\n")]), np.uint8)
     if (quotes := marks == QUOTE).any():
         marks = marks[~(np.logical_xor.accumulate(quotes) | quotes)]

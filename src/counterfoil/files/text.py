@@ -7,8 +7,10 @@ import mmap
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
+from typing import TypeVar
 
 import chardet
 import numpy as np
@@ -17,12 +19,15 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files import limits
 from counterfoil.files.layout import Dialect
+from counterfoil.parallel import in_order
 
 logger = logging.getLogger(__name__)
 
 Data = bytes | mmap.mmap  # a file that needs no change is not copied into memory
+Found = TypeVar("Found")
 
 PIECE_BYTES = 1 << 18  # stays in the processor's cache
+STRETCH_BYTES = 64 * PIECE_BYTES
 GZIP_LEVEL = 4
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -42,7 +47,7 @@ def read_text(path: Path, encoding: str | None = None) -> str:
 def read_utf8(path: Path, asked: str | None, like: str | None = None) -> tuple[Data, Dialect]:
     """A file as UTF-8 whose lines end in LF or CRLF, and how it was saved. `like` is a related file's encoding."""
     data = _unpacked(path) if _is_gzip(path) else _mapped(path)
-    accented = next((start for start, piece in pieces(data) if piece.max() > 127), None)
+    accented = next((at for at, top in scan(lambda at, piece: (at, piece.max()), data) if top > 127), None)
     if asked or (accented is None and b"\0" not in data[:PIECE_BYTES]):
         encoding = asked or "utf-8"
     else:  # the guess rests on the first bytes that it is given
@@ -71,9 +76,15 @@ def undecodable(path: Path, encoding: str) -> CounterfoilError:
     return CounterfoilError(f"{path} cannot be read as {encoding}. Name its encoding with --encoding.")
 
 
-def pieces(data: Data, start: int = 0) -> Iterator[tuple[int, Array]]:
+def scan(work: Callable[[int, Array], Found], data: Data, start: int = 0) -> Iterator[Found]:
+    """What `work` makes of each piece of the bytes and its place, in order and on all cores."""
     codes = np.frombuffer(data, np.uint8)
-    return ((at, codes[at : at + PIECE_BYTES]) for at in range(start, len(codes), PIECE_BYTES))
+
+    def stretch(first: int) -> list[Found]:
+        places = range(first, min(first + STRETCH_BYTES, len(codes)), PIECE_BYTES)
+        return [work(at, codes[at : at + PIECE_BYTES]) for at in places]
+
+    return chain.from_iterable(in_order(stretch, range(start, len(codes), STRETCH_BYTES)))
 
 
 def _encoding_of(sample: bytes, path: Path, like: str | None) -> str:
