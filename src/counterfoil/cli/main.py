@@ -55,6 +55,9 @@ def main() -> None:
         sys.exit(2)
     except SystemExit as stop:
         if stop.code == 130:  # Typer's code for Ctrl-C
+            from counterfoil.files.atomic import discard_unfinished
+
+            discard_unfinished()
             console.print("Stopped. No unfinished file was left.")
             os._exit(130)  # a normal exit would wait for the worker threads
         raise

@@ -6,10 +6,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from weakref import WeakSet
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.parts import is_part
 from counterfoil.files.place import Place
+
+_folders: "WeakSet[tempfile.TemporaryDirectory[str]]" = WeakSet()
 
 
 def check_output(output: "str | os.PathLike[str]", inputs: Iterable[Any] = ()) -> None:
@@ -35,7 +38,8 @@ def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path of the same name, which replaces `path` only if the block succeeds."""
     check_output(path)
     try:
-        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".counterfoil-") as folder:
+        _folders.add(holder := tempfile.TemporaryDirectory(dir=path.parent, prefix=".counterfoil-"))
+        with holder as folder:
             scratch = Path(folder, path.name)
             yield scratch
             with scratch.open("rb+") as written:
@@ -43,3 +47,9 @@ def atomic(path: Path) -> Iterator[Path]:
             scratch.replace(path)
     except OSError as error:
         raise CounterfoilError(f"Could not write {path}: {error.strerror or error}.") from error
+
+
+def discard_unfinished() -> None:
+    """For a process that is about to exit at once. Ctrl-C can break into the very code that would tidy up."""
+    for folder in list(_folders):
+        folder.cleanup()

@@ -34,7 +34,11 @@ class Batches:
         self.design, self.coding, self.device = design, coding, device
         self.classes, self.choices, self.numbers = map(torch.from_numpy, (coded.classes, coded.choices, coded.numbers))
         size = int(np.clip(len(coded) // 4, FEWEST_ROWS, MOST_ROWS))
-        passes = np.inf if may_copy else np.clip(len(coded) / ROWS_A_PASS, FEWEST_PASSES, MOST_PASSES)
+        passes = (
+            np.inf
+            if may_copy or design.loss == "elbo"
+            else np.clip(len(coded) / ROWS_A_PASS, FEWEST_PASSES, MOST_PASSES)
+        )
         if passes < MOST_PASSES:  # smaller batches get more steps out of the few passes
             size //= 2
         self.groups = size // design.together

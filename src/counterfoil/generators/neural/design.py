@@ -16,6 +16,7 @@ class Design:
     cues: bool = False  # a conditional vector asks the generator for one category of one column
     encoder: bool = False  # the generator is also a variational autoencoder's decoder
     critic_steps: int = 1
+    slope_weight: float = 10.0  # of the critic's gradient penalty
     rate: float = 1e-3
 
     @property

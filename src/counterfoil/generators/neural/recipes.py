@@ -16,7 +16,7 @@ PACK, WINDOW, TILE = 10, 16, 20
 class GAN(Neural):
     """The plain GAN (Goodfellow and others, 2014), with the non-saturating loss for the generator."""
 
-    design = Design(loss="minimax")
+    design = Design(loss="minimax", slope_weight=0.5)
 
 
 class VAE(Neural):
@@ -32,7 +32,7 @@ class LSTMGAN(Neural):
     and its own verdict, as in equations 9 and 12. The dense layers see the step's input beside the LSTM's state.
     """
 
-    design = Design(loss="minimax", body="lstm", together=WINDOW)
+    design = Design(loss="minimax", body="lstm", together=WINDOW, slope_weight=4.0)
 
 
 class LSTMWGAN(Neural):
@@ -40,10 +40,11 @@ class LSTMWGAN(Neural):
 
     Equation 16 is read as matching a batch's means and spreads, since between unpaired rows it would collapse the
     variance. Equation 18 has the critic minimise real less generated scores, which is what the generator wants
-    too; its sign is reversed. The paper does not say how the critic stays Lipschitz; a gradient penalty does it.
+    too; its sign is reversed. The paper does not say how the critic stays Lipschitz; a gradient penalty does it,
+    at a twentieth of its usual weight, which would keep the critic from learning sequences.
     """
 
-    design = Design(loss="wasserstein", body="lstm", together=WINDOW, penalty="statistics")
+    design = Design(loss="wasserstein", body="lstm", together=WINDOW, penalty="statistics", slope_weight=0.5)
 
 
 class ConstrainedGAN(Neural):
@@ -55,7 +56,7 @@ class ConstrainedGAN(Neural):
     Shades go by rank.
     """
 
-    design = Design(encoding="pixels", loss="minimax", together=TILE, penalty="mahalanobis")
+    design = Design(encoding="pixels", loss="minimax", together=TILE, penalty="mahalanobis", slope_weight=0.5)
 
 
 class WGAN(Neural):

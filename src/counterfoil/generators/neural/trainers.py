@@ -15,7 +15,6 @@ from counterfoil.generators.neural.training import adam, descend
 
 AVERAGE_DECAY = 0.98
 MOMENTA, USUAL_MOMENTA = (0.5, 0.9), (0.9, 0.999)
-SLOPE_WEIGHT, FLATNESS_WEIGHT = 10.0, 0.5
 SLOPE_SHARE = 4  # the gradient penalty is taken on one in this many groups
 MAHALANOBIS_WEIGHT = 0.05
 COVARIANCE_ROWS = 20_000
@@ -99,11 +98,11 @@ class Adversarial(Trainer):
         some = slice(max(len(made) // SLOPE_SHARE, 2))
         if self.design.loss == "minimax":  # flat at the real rows, or the game circles (Mescheder and others, 2018)
             slopes = self._slopes(batch.rows[some].clone(), batch.context[some])
-            loss = softplus(-real).mean() + softplus(fake).mean() + FLATNESS_WEIGHT * slopes.square().mean()
+            loss = softplus(-real).mean() + softplus(fake).mean() + self.design.slope_weight * slopes.square().mean()
         else:  # a slope of 1 between real and generated rows (Gulrajani and others, 2017)
             between = made[some].lerp(batch.rows[some], torch.rand_like(made[some, :1, :1]))
             slopes = self._slopes(between, batch.context[some])
-            loss = fake.mean() - real.mean() + SLOPE_WEIGHT * (slopes - 1).square().mean()
+            loss = fake.mean() - real.mean() + self.design.slope_weight * (slopes - 1).square().mean()
         descend(self.critic_optimizer, loss)
 
     def _slopes(self, rows: Tensor, context: Tensor) -> Tensor:
