@@ -1,6 +1,6 @@
 """A fitted generator: drawing from it, saving it and opening it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
@@ -9,10 +9,12 @@ from pydantic import Field
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import check_output
+from counterfoil.files.formats import is_statement
 from counterfoil.files.place import Place
 from counterfoil.files.source import Layout, restore
 from counterfoil.files.write import Named, Rows, check_data_outputs, write, write_together
 from counterfoil.generators.base import Fitted
+from counterfoil.generators.contract import Blocks
 from counterfoil.generators.ledger_twin import LedgerTwin
 from counterfoil.generators.private.ledger import PrivateLedger
 from counterfoil.generators.private.table import PrivateTable
@@ -128,3 +130,15 @@ class Model:
 
 def load_twin(path: Path) -> Model:
     return Model(archive.load(path, KIND, Content), [])
+
+
+def write_for_scoring(
+    model: Model, output: Place, wishes: Wishes, accounts_out: Place | None = None
+) -> Callable[[], Any]:
+    """Write a twin, and give a function that returns those same rows for `evaluate`."""
+    if wishes.get("seed") is None:
+        wishes = wishes | {"seed": Blocks.of(None).entropy}
+    model.write(output, accounts_out=accounts_out, **wishes)
+    # A statement has columns of its own, and a database table may hold older rows.
+    readable = output.path and not is_statement(output.path)
+    return lambda: output if readable else {output.name: model.sample(**wishes)}

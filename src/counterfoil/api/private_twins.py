@@ -7,12 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from counterfoil.api.model import Content, Model
+from counterfoil.api.model import Content, Model, write_for_scoring
 from counterfoil.errors import CounterfoilError
-from counterfoil.files.formats import is_statement
 from counterfoil.files.options import Options, reading_options
 from counterfoil.files.place import Place
-from counterfoil.generators.contract import Blocks
 from counterfoil.generators.private.base import METHOD
 from counterfoil.generators.private.budget import Budget
 from counterfoil.generators.private.learn import learn_private, owners_of, settle_unit
@@ -64,8 +62,7 @@ def synth_private(
             wishes = wishes | {"num_accounts": round(twin.count / (1 - held_share))}
         else:
             wishes = wishes | {"num_rows": round(twin.rows / (1 - held_share))}
-    wishes = wishes | {"seed": Blocks.of(None).entropy if request.seed is None else request.seed}
-    model.write(output, **wishes)
+    written = write_for_scoring(model, output, wishes)
     if not report:
         return None
 
@@ -76,9 +73,7 @@ def synth_private(
     alike |= {name: None for name in reading_options(options) if name not in ("decimal", "date_order")}
     if not options.get("schema"):
         alike |= {role: name for role in ("time", "amount", "balance") if (name := getattr(roles, role))}
-    readable = output.path and not is_statement(output.path)
-    twins = output if readable else {output.name: model.sample(**wishes)}
-    scores = evaluate(learned, twins, holdout=held, model=model, seed=request.seed, **alike)
+    scores = evaluate(learned, written(), holdout=held, model=model, seed=request.seed, **alike)
     scores.to_html(report)
     return scores
 

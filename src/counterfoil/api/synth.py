@@ -5,14 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from counterfoil.api.model import write_for_scoring
 from counterfoil.api.twins import files_named, fit_sources, load_sources
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import check_output
-from counterfoil.files.formats import is_statement
 from counterfoil.files.place import Place
 from counterfoil.files.source import Options
 from counterfoil.files.write import check_data_outputs
-from counterfoil.generators.contract import Blocks
 from counterfoil.generators.methods import check_continues, choose
 from counterfoil.generators.request import Request, Wishes
 from counterfoil.generators.settings import FitSettings
@@ -68,19 +67,16 @@ def synth(
         logger.info(f"Held out {len(held):,} of {len(source.frame):,} rows for the report.")
         source = replace(source, frame=frame)
     model = fit_sources(source, accounts, options, seed=request.seed, **settings)
-    wishes = wishes | {"seed": Blocks.of(None).entropy if request.seed is None else request.seed}
-    model.write(output, accounts_out=accounts_out, **wishes)
+    written = write_for_scoring(model, output, wishes, accounts_out)
     if not report:
         return None
 
     from counterfoil.api.reports import evaluate  # heavy, and not needed without a report
 
-    # A statement has columns of its own, and a database table may hold older rows.
-    readable = output.path and not is_statement(output.path)
     reading: Any = {"decimal": source.layout.decimal, "date_order": source.layout.date_order}
     scores = evaluate(
         source.frame,
-        output if readable else {output.name: model.sample(**wishes)},
+        written(),
         holdout=held,
         treatment=model.treatment,
         seed=request.seed,
