@@ -1,20 +1,26 @@
 """A fitted generator: drawing from it, saving it and opening it."""
 
-from collections.abc import Callable, Iterator
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Unpack
 
-import polars as pl
 from pydantic import Field
 
 from counterfoil.errors import CounterfoilError
+from counterfoil.files import folder
 from counterfoil.files.atomic import check_output
 from counterfoil.files.formats import is_statement
 from counterfoil.files.place import Place
+from counterfoil.files.shelf import Shelf
 from counterfoil.files.source import Layout, restore
-from counterfoil.files.write import Named, Rows, check_data_outputs, write, write_together
+from counterfoil.files.write import Named, Rows, check_data_outputs, write_together
 from counterfoil.generators.base import Fitted
 from counterfoil.generators.contract import Blocks
+from counterfoil.generators.drawing.sampler import Outlet
 from counterfoil.generators.ledger_twin import LedgerTwin
 from counterfoil.generators.private.ledger import PrivateLedger
 from counterfoil.generators.private.table import PrivateTable
@@ -61,6 +67,8 @@ class Model:
         For the methods "tabgpt" and "gpt2": columns and values of the transaction that every account starts with.
     seed : int
         The same seed gives the same twin.
+    scheduler : str
+        The address of a Dask scheduler, whose workers then draw. The twin is the same as without them.
     """
 
     def __init__(self, content: Content, inputs: list[Place | None]) -> None:
@@ -68,6 +76,7 @@ class Model:
 
     @property
     def schema(self) -> Schema:
+        """The columns, types and roles of the data that was learned."""
         return self.content.twin.source
 
     @property
@@ -91,24 +100,29 @@ class Model:
 
     def sample_with_accounts(self, **wishes: Unpack[Wishes]) -> tuple[Any, Any]:
         """A ledger and its accounts table, for a model that was fitted with `accounts_table`."""
-        tables: list[pl.DataFrame] = []
-        ledger = pl.concat(self._gathering_accounts(Request(**wishes), tables))
-        accounts = restore(pl.concat(tables), self.content.accounts_layout or Layout())
-        return restore(ledger, self.content.layout), accounts
+        accounts_layout = self._accounts_layout()
+        ledger, accounts = self.content.drawing.sample_with_accounts(Request(**wishes))
+        return restore(ledger, self.content.layout), restore(accounts, accounts_layout)
 
     def write(self, path: Named, *, accounts_out: Named | None = None, **wishes: Unpack[Wishes]) -> None:
-        """Stream a twin to a file or a database in the data's layout. The extension picks the format."""
-        request, content = Request(**wishes), self.content
+        """Stream a twin in the data's layout to a file, a database, or a folder of Parquet parts such as "twin/"."""
+        request, layout = Request(**wishes), self.content.layout
         output, *others = check_data_outputs([path, accounts_out], self.inputs)
-        if not others:
-            return write(content.drawing.batches(request), output, content.layout, self.schema)
-        tables: list[pl.DataFrame] = []  # filled while the ledger is written
-        write_together(
-            Rows(self._gathering_accounts(request, tables), output, content.layout, self.schema),
-            Rows(tables, others[0], content.accounts_layout),
-        )
+        # Beside the output there is room for the rows, while the system's scratch folder may be kept in memory.
+        scratch = output.path.resolve().parent if output.path else Path(tempfile.gettempdir())
+        outlet, jobs = Outlet(scratch=scratch), []
+        if folder.is_folder(output):
+            outlet = replace(outlet, pack=partial(folder.encoded, layout=layout))
+        with ExitStack() as stack:
+            if others:
+                accounts = stack.enter_context(Shelf(scratch))  # filled while the ledger is written
+                outlet = replace(outlet, take_accounts=accounts.add)
+                jobs.append(Rows(accounts, others[0], self._accounts_layout()))
+            batches = stack.enter_context(closing(self.content.drawing.batches(request, outlet)))
+            write_together(Rows(batches, output, layout, self.schema), *jobs)
 
     def save(self, path: str | Path) -> None:
+        """Write the model file, which `load` opens."""
         path = Path(path).expanduser()
         check_output(path, self.inputs)
         archive.save(path, KIND, self.content)
@@ -118,14 +132,10 @@ class Model:
         learned = f"learned from {twin.rows:,} rows of {len(twin.source.columns)} columns"
         return f"Model(method={twin.method!r}, {learned}{f', {self.guarantee}' if self.guarantee else ''})"
 
-    def _gathering_accounts(self, request: Request, tables: list[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        twin = self.content.drawing
-        if not isinstance(twin, LedgerTwin) or self.content.accounts_layout is None:
+    def _accounts_layout(self) -> Layout:
+        if self.content.accounts_layout is None:
             raise CounterfoilError("This model has no accounts table. Fit it with --accounts-table.")
-        for ledger, table in twin.batches_with_accounts(request):
-            assert table is not None
-            tables.append(table)
-            yield ledger
+        return self.content.accounts_layout
 
 
 def load_twin(path: Path) -> Model:

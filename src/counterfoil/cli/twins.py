@@ -19,6 +19,9 @@ app = typer.Typer()
 AccountsTable = Annotated[Place | None, place_option("One row for each account, to be generated with the ledger.")]
 AccountsOut = Annotated[Place | None, place_option("Where to write the twin of the accounts table.", metavar="OUT")]
 Seed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same result.")]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster that has this scheduler.")
+]
 
 PRIVACY, NEURAL, DRAWING = "Differential privacy", "Neural methods", "Drawing"
 SETTINGS = {
@@ -47,6 +50,7 @@ WISHES = {
     "first": option(
         "--first", list[str], "COL=VALUE", "For tabgpt and gpt2: each account's first transaction. Repeats.", DRAWING
     ),
+    "scheduler": Scheduler,
 }
 
 
@@ -111,7 +115,14 @@ def synth(
 ) -> None:
     """Learn a model and draw a twin from it."""
     from counterfoil.api.synth import synth as run
+    from counterfoil.cluster import workers_at
+    from counterfoil.files.write import check_outside
 
+    for place in filter(None, (output, accounts_out)):
+        for other in (report, settings.get("training_report")):
+            check_outside(other, place)
+    with workers_at(wishes.get("scheduler")):  # a wrong address must not cost the fit, or its privacy budget
+        pass
     scores = run(
         file,
         output,

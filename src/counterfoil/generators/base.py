@@ -1,13 +1,15 @@
 """What twins of tables and of ledgers have in common."""
 
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Generator
 from typing import Annotated, Any
 
 import polars as pl
 from pydantic import BeforeValidator
 
+from counterfoil.cluster import workers_at
 from counterfoil.errors import CounterfoilError
+from counterfoil.generators.drawing.sampler import Outlet, Sampler
 from counterfoil.generators.methods import stored_model
 from counterfoil.generators.request import Request
 from counterfoil.prepare.book import Window
@@ -27,12 +29,23 @@ class Fitted(Record):
     method: str
 
     @abstractmethod
-    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
-        """The sample in typed parts. A request that cannot be met is refused before the first."""
+    def sampler(self, request: Request) -> Sampler:
+        """Refuses a request that cannot be met."""
+
+    def batches(self, request: Request, outlet: Outlet) -> Generator[Any, None, None]:
+        """The sample in typed parts, as `outlet` packs them."""
+        sampler = self.sampler(request)
+        with workers_at(request.scheduler) as workers:
+            yield from sampler.batches(workers, outlet)
 
     def sample(self, **request: Any) -> pl.DataFrame:
         """The whole sample, for the fields of a `Request`."""
-        return pl.concat(self.batches(Request(**request)))
+        return pl.concat(self.batches(Request(**request), Outlet()))
+
+    def sample_with_accounts(self, request: Request) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """A whole ledger and its accounts table, from a twin that has learned one."""
+        accounts: list[pl.DataFrame] = []
+        return pl.concat(self.batches(request, Outlet(take_accounts=accounts.append))), pl.concat(accounts)
 
 
 class Twin(Fitted):

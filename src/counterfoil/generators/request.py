@@ -23,6 +23,7 @@ class Wishes(TypedDict, total=False):
     start: date | str | None
     end: date | str | None
     seed: int | None
+    scheduler: str | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +35,7 @@ class Request:
     start: date | str | None = None
     end: date | str | None = None
     seed: int | None = None
+    scheduler: str | None = None  # the address of a Dask cluster to draw on
 
     def __post_init__(self) -> None:
         if self.num_rows is not None and self.num_accounts is not None:
@@ -82,7 +84,7 @@ def _day(option: str, value: date | str | None) -> int | None:
     if value is None:
         return None
     try:
-        day = date.fromisoformat(value.strip()) if isinstance(value, str) else value
+        day = value if isinstance(value, date) else date.fromisoformat(str(value).strip())
+        return day.toordinal() - date(1970, 1, 1).toordinal()
     except ValueError:
         raise CounterfoilError(f"{option} must be a date written as YYYY-MM-DD.") from None
-    return day.toordinal() - date(1970, 1, 1).toordinal()
