@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import polars as pl
 
 from counterfoil.api.model import Content, Model, write_for_scoring
+from counterfoil.cluster import workers_at
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.options import Options, reading_options
 from counterfoil.files.place import Place
-from counterfoil.generators.private.base import METHOD
+from counterfoil.generators.private.base import METHOD, refuse_first
 from counterfoil.generators.private.budget import Budget
 from counterfoil.generators.private.learn import learn_private, owners_of, settle_unit
 from counterfoil.generators.private.ledger import PrivateLedger
@@ -47,35 +49,55 @@ def fit_private(data: Any, options: Options, **given: Any) -> Model:
 def synth_private(
     data: Place, output: Place, report: Path | None, held_share: float, wishes: Wishes, options: Options, **given: Any
 ) -> "Report | None":
-    """For a report, each unit is held out by a coin of its own: a fixed number would depend on how many there are."""
+    """Fit, then write a twin. For a report, about `held_share` of the units are first set aside."""
     request, settings, opened = Request(**wishes), _checked(given), _opened(data, options)
-    columns = [Column(name=name, type="text") for name in opened.frame.columns]
-    by_column("--where", request.where or {}, Schema(shape="table", columns=columns))
-    owner = owners_of(opened)
-    owner = np.arange(len(opened.frame)) if owner is None else owner
-    is_held = (noise.uniform(int(owner.max(initial=0)) + 1) < (held_share if report else 0))[owner]
-    learned, held = opened.frame.filter(~is_held), opened.frame.filter(is_held)
-    model = _fit(replace(opened, frame=learned), data, seed=request.seed, **settings)
-    if report and not (request.num_rows or request.num_accounts):  # the twin still has about the size of the whole
-        twin = model.content.twin
-        if isinstance(twin, PrivateLedger):
-            wishes = wishes | {"num_accounts": round(twin.count / (1 - held_share))}
-        else:
-            wishes = wishes | {"num_rows": round(twin.rows / (1 - held_share))}
-    written = write_for_scoring(model, output, wishes)
+    _check_before_paying(request, opened)
     if not report:
+        _fit(opened, data, seed=request.seed, **settings).write(output, **wishes)
         return None
 
     from counterfoil.api.reports import evaluate  # heavy, and not needed without a report
 
-    roles = model.schema.roles
-    alike: Any = {**options, "ignore": None, "account": roles.account or "", "shape": model.schema.shape}
-    alike |= {name: None for name in reading_options(options) if name not in ("decimal", "date_order")}
-    if not options.get("schema"):
-        alike |= {role: name for role in ("time", "amount", "balance") if (name := getattr(roles, role))}
-    scores = evaluate(learned, written(), holdout=held, model=model, seed=request.seed, **alike)
+    learned, held = _held_out(opened, held_share)
+    model = _fit(replace(opened, frame=learned), data, seed=request.seed, **settings)
+    if not (request.num_rows or request.num_accounts):  # the twin still has about the size of the whole
+        if isinstance(twin := model.content.twin, PrivateLedger):
+            wishes = wishes | {"num_accounts": round(twin.count / (1 - held_share))}
+        else:
+            wishes = wishes | {"num_rows": round(twin.rows / (1 - held_share))}
+    twin_rows = write_for_scoring(model, output, wishes)()
+    scores = evaluate(learned, twin_rows, holdout=held, model=model, seed=request.seed, **_alike(model.schema, options))
     scores.to_html(report)
     return scores
+
+
+def _check_before_paying(request: Request, data: Opened) -> None:
+    """Refuse what is sure to fail once the model is there, since a fit is not refunded."""
+    refuse_first(request)
+    names = Schema(shape="table", columns=[Column(name=name, type="text") for name in data.frame.columns])
+    if data.given.roles.account and data.given.shape != "table":
+        by_column("--where", request.where or {}, names)
+    else:
+        request.check_for(names)
+    with workers_at(request.scheduler):
+        pass
+
+
+def _held_out(data: Opened, share: float) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Each unit is held out by a coin of its own: a fixed number would depend on how many there are."""
+    owner = owners_of(data)
+    owner = np.arange(len(data.frame)) if owner is None else owner
+    is_held = (noise.uniform(int(owner.max()) + 1) < share)[owner]
+    return data.frame.filter(~is_held), data.frame.filter(is_held)
+
+
+def _alike(schema: Schema, options: Options) -> dict[str, Any]:
+    """The options with which a report takes rows that are already read in the model's roles."""
+    alike = {**options, "ignore": None, "account": schema.roles.account or "", "shape": schema.shape}
+    alike |= {name: None for name in reading_options(options) if name not in ("decimal", "date_order")}
+    if not options.get("schema"):
+        alike |= {role: name for role in ("time", "amount", "balance") if (name := getattr(schema.roles, role))}
+    return alike
 
 
 def _checked(given: dict[str, Any]) -> dict[str, Any]:
@@ -89,6 +111,8 @@ def _checked(given: dict[str, Any]) -> dict[str, Any]:
         )
     check_seed(settings.get("seed"))
     check_budget(settings["epsilon"], settings.setdefault("delta", DEFAULT_DELTA))
+    if path := settings.pop("privacy_ledger", None):
+        settings["ledger"] = PrivacyLedger(path)
     return settings
 
 
@@ -106,14 +130,13 @@ def _fit(
     *,
     epsilon: float,
     delta: float,
-    privacy_ledger: str | Path | None = None,
+    ledger: PrivacyLedger | None = None,
     seed: int | None = None,
 ) -> Model:
     account = data.given.roles.account
     guarantee = Guarantee(epsilon=epsilon, delta=delta, unit="account" if account else "row", account=account)
     budget = Budget(epsilon, delta)
-    if privacy_ledger:
-        ledger = PrivacyLedger(privacy_ledger)
+    if ledger:
         ledger.spend(f"a twin of {place.name if place else 'a data frame'}", epsilon, delta, guarantee.unit)
     twin = learn_private(data, guarantee, budget, np.random.default_rng(seed))
     schema, origin = twin.source, f" of {place.name}" if place else ""
@@ -123,8 +146,8 @@ def _fit(
     logger.info(f"Differential privacy: {guarantee}.")
     if not account:
         logger.info("If one person has several rows, name their column with --account: each row is protected alone.")
-    if privacy_ledger:
-        logger.info(f"Epsilon {ledger.summary()['left']['epsilon']:.4g} is left in {privacy_ledger}.")
+    if ledger:
+        logger.info(f"Epsilon {ledger.summary()['left']['epsilon']:.4g} is left in {ledger.path}.")
     else:
         logger.info("Every further fit of this data spends epsilon again. --privacy-ledger keeps count.")
-    return Model(Content(twin=twin, layout=data.layout), [place, Place.named_by(privacy_ledger)])
+    return Model(Content(twin=twin, layout=data.layout), [place, Place.named_by(ledger and ledger.path)])

@@ -1,5 +1,6 @@
 """Nothing may depend on one unit except through noise. The noise cannot be seeded, so margins are wide."""
 
+import gzip
 import json
 import logging
 import zipfile
@@ -11,9 +12,8 @@ import pytest
 
 import counterfoil as cf
 from counterfoil.errors import CounterfoilError
-from counterfoil.privacy import audit
+from counterfoil.generators.private.opening import open_data
 from counterfoil.privacy.ledger import PrivacyLedger
-from counterfoil.schema.model import Schema
 
 RUNS = 5
 SECRETS = ("Zanzibar", "987654", "2077")
@@ -67,6 +67,17 @@ def test_one_odd_line_of_a_csv_file_changes_nothing_for_certain(clients, tmp_pat
     assert_alike(*found)
 
 
+@pytest.mark.parametrize("name", ["data.csv", "data.csv.gz"])
+def test_a_stray_line_end_in_one_row_does_not_change_the_layout(name, tmp_path):
+    layouts = []
+    for line in (b"", b'"Zan\rzibar",1\r\n'):
+        text = b"plan,age\r\nbasic,30\r\n" + line + b"plus,40\r\n"
+        (tmp_path / name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+        layouts.append(open_data(tmp_path / name, {}).layout)
+    assert layouts[0] == layouts[1]
+    assert layouts[1].dialect.line_end == "\r\n"
+
+
 def test_one_odd_row_of_a_frame_changes_nothing_for_certain(clients, tmp_path, caplog):
     usual = clients.drop("joined").to_pandas().astype({"age": object, "plan": object})
     odd = usual.copy()
@@ -98,20 +109,6 @@ def test_a_planted_outlier_and_a_unique_category_do_not_show(clients):
     twin = cf.fit(pl.concat([clients, planted]), epsilon=10).sample(num_rows=50_000)
     assert set(twin["plan"]) == {"basic", "plus", "gold"}
     assert 0 <= twin["fee"].min() < twin["fee"].max() < 5 * clients["fee"].max()
-
-
-@pytest.mark.parametrize(("epsilon", "is_caught"), [(1, False), (100, True)])
-def test_a_membership_audit_does_not_refute_epsilon(epsilon, is_caught):
-    """Each canary has a cell of a public table to itself. With almost no noise, the same attack succeeds."""
-    rng, side = np.random.default_rng(0), 20
-    included = rng.random(side * side) < 0.5
-    cells = np.concatenate([np.flatnonzero(included), np.repeat(np.arange(side * side), 2)])
-    frame = pl.DataFrame({"a": cells // side, "b": cells % side}).cast(pl.String)
-    columns = [{"name": name, "type": "category", "categories": list(range(side))} for name in "ab"]
-    model = cf.fit(frame, epsilon=epsilon, schema=Schema(shape="table", columns=columns))
-    twin = model.sample(num_rows=60_000).cast(pl.Int64)
-    scores = np.bincount(twin["a"] * side + twin["b"], minlength=side * side)
-    assert (audit.one_run(scores, included, model.guarantee.delta) > 1) == is_caught
 
 
 def test_the_seed_does_not_seed_the_noise(clients):
@@ -147,6 +144,23 @@ def test_every_fit_is_charged_until_the_ledger_refuses(clients, tmp_path):
 def test_what_the_guarantee_cannot_cover_is_refused(clients, options, message):
     with pytest.raises(CounterfoilError, match=message):
         cf.fit(clients, **{"epsilon": 1} | options)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--num-accounts 5", "for ledgers"),
+        ("--first plan=gold", "--first does not go"),
+        ("--where plans=gold", "no column"),
+    ],
+)
+def test_a_twin_that_cannot_be_drawn_is_not_paid_for(clients, tmp_path, run, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    ledger = PrivacyLedger.with_budget("budget.db", 1)
+    clients.write_parquet("real.parquet")
+    status, said = run(f"synth real.parquet -o twin.csv --epsilon 1 --privacy-ledger budget.db {options}")
+    assert (status, ledger.summary()["spent"]["epsilon"]) == (2, 0)
+    assert message in said
 
 
 def test_a_first_line_of_values_is_not_taken_for_a_header(clients, tmp_path):

@@ -10,6 +10,7 @@ import counterfoil as cf
 from counterfoil.generators.private.budget import MOST_NAMED, Budget, Units
 from counterfoil.generators.private.elimination import Tree, shape_of
 from counterfoil.generators.private.network import Marginal, Network
+from counterfoil.generators.private.series import with_series
 from counterfoil.generators.private.spelling import read_dates, read_numbers
 from counterfoil.privacy.accounting import Gaussian, epsilon_of
 
@@ -47,6 +48,21 @@ def test_one_account_cannot_name_a_value_however_often_it_uses_it():
     owner = np.concatenate([np.arange(500), np.full(5_000, 500)])
     values = pl.Series(["common"] * 500 + ["landlord"] * 5_000)
     assert Budget(1, 1e-6).common(Units(501, owner), values, 1)[0].to_list() == ["common"]
+
+
+def test_an_account_speaks_only_for_the_values_that_it_uses_most():
+    cells = np.concatenate([np.arange(50), np.arange(10, 50).repeat(np.arange(1, 41)), [0, 1]])
+    owner = np.where(np.arange(len(cells)) < len(cells) - 2, 1, 0)
+    assert np.flatnonzero(Units(1, owner).tally(cells, 50, MOST_NAMED)).tolist() == [0, 1, *range(50 - MOST_NAMED, 50)]
+
+
+def test_series_are_found_within_each_account():
+    """Account 0 has a steady monthly payment among others. Those of accounts 1 and 2 only look weekly together."""
+    rows = [(0, day, 500.0) for day in (0, 31, 59, 90)] + [(0, 3, 7.0), (0, 44, 9.0)]
+    rows += [(1, 0, 5.0), (1, 7, 5.0), (2, 14, 5.0), (2, 21, 5.0), (3, 0, 1.0), (3, 7, 2.0), (3, 14, 3.0)]
+    found = with_series(pl.DataFrame(sorted(rows), ["owner", "day", "size"], orient="row"), [])
+    assert found["habit"].to_list() == [1, 0, 1, 0, 1, 1, 0, 0, 0, 0, 4, 4, 4]
+    assert found["series"].drop_nulls().to_list() == [5] * 4 + [12] * 3
 
 
 def joint_of(scopes, factors):

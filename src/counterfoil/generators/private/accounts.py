@@ -2,8 +2,9 @@
 
 import polars as pl
 
-from counterfoil.generators.private import ledger as names
-from counterfoil.generators.private.ledger import Sort
+from counterfoil.generators.private import names
+from counterfoil.generators.private.schedule import RATE_DAYS, SHORTEST_LIFE
+from counterfoil.generators.private.sorts import Sort
 
 SLACK_DAYS, SLACK_SHARE = 35, 0.2  # an account whose first row is this near the start was there from the start
 
@@ -29,7 +30,7 @@ def accounts_of(rows: pl.DataFrame, items: pl.DataFrame, sorts: list[Sort], star
         usual=pl.median("balance").fill_null(0),
         overdrawn=(pl.col("balance") < 0).any(),
     )
-    days = (span * (1 - (pl.col("late") + pl.col("early")) / 100)).clip(min(span, names.DAYS_A_MONTH)).first()
+    days = (span * (1 - (pl.col("late") + pl.col("early")) / 100)).clip(min(span, SHORTEST_LIFE)).first()
     named = [place for place, sort in enumerate(sorts) if sort.recurs]
     lives = (pl.col("span") / days).clip(0, 1)
     counts = (
@@ -37,7 +38,7 @@ def accounts_of(rows: pl.DataFrame, items: pl.DataFrame, sorts: list[Sort], star
         .group_by("owner")
         .agg(
             *(lives.filter(pl.col("sort") == place).sum().alias(names.series_of(place)) for place in named),
-            rate=pl.col("payments").filter(~pl.col("sort").is_in(named)).sum() / days * names.RATE_DAYS,
+            rate=pl.col("payments").filter(~pl.col("sort").is_in(named)).sum() / days * RATE_DAYS,
         )
     )
     return accounts.join(counts, "owner", maintain_order="left")

@@ -1,12 +1,17 @@
 """What private twins of tables and of ledgers have in common."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 import polars as pl
 
+from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
 from counterfoil.generators.base import Fitted
 from counterfoil.generators.private.budget import Budget, Counts, Units
 from counterfoil.generators.private.codecs import Bins, Categories
+from counterfoil.generators.private.columns import restored, wanted_values
+from counterfoil.generators.request import Request
 from counterfoil.prepare.preparation import ColumnTreatment
 from counterfoil.privacy.guarantee import Guarantee
 from counterfoil.schema.model import Column, Schema
@@ -20,6 +25,21 @@ class PrivateTwin(Fitted):
     method: str = METHOD
     guarantee: Guarantee
     zones: dict[str, str] = {}  # as the dtypes declare them
+
+    def _wanted(self, request: Request, codecs: Mapping[str, Categories | Bins]) -> dict[str, pl.Series]:
+        """The values that `--where` asks for, as they are decoded."""
+        return {
+            name: wanted_values(self.source[name], codecs.get(name), values, self.zones.get(name))
+            for name, values in request.check_for(self.source).items()
+        }
+
+    def _typed(
+        self, decoded: Mapping[str, pl.Series], serials: Mapping[str | None, Array], rows: Array
+    ) -> pl.DataFrame:
+        """The data's columns. An identifier is made from its `serials`, or else from the numbers of the `rows`."""
+        return pl.DataFrame(
+            [restored(c, decoded, serials.get(c.name, rows), self.zones.get(c.name)) for c in self.source.columns]
+        )
 
 
 @dataclass(frozen=True)
@@ -37,6 +57,15 @@ class Typed:
     zones: dict[str, str]
     in_digits: set[str]  # columns whose dtype cannot hold words
     settled: set[str]  # roles that are not to be inferred
+
+
+def refuse_first(request: Request) -> None:
+    if request.first:
+        raise CounterfoilError("--first does not go with a model under --epsilon.")
+
+
+def too_few(what: str) -> CounterfoilError:
+    return CounterfoilError(f"There are too few accounts to make out {what} through the noise. Raise --epsilon.")
 
 
 def treatment_of(column: Column, codec: Categories | Bins | None) -> ColumnTreatment:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.sparse import csr_array
 from scipy.special import ndtri
 
 from counterfoil.arrays import Array
@@ -20,6 +21,14 @@ from counterfoil.privacy.accounting import rho_for
 THRESHOLD_DELTA = 0.2  # the part of delta that is for naming a value that only one unit has
 MOST_NAMED = 32  # values that one account can speak for
 ROUNDING = 1e-9
+
+
+def numbered(values: pl.Series) -> tuple[pl.Series, Array]:
+    """The different values, sorted so that their order says nothing of the rows, and each row's place among them."""
+    distinct = values.unique().sort()
+    places = distinct.to_frame("value").with_row_index()
+    found = values.to_frame("value").join(places, "value", "left", nulls_equal=True, maintain_order="left")
+    return distinct, found["index"].to_numpy().astype(np.int64)
 
 
 @dataclass(frozen=True)
@@ -34,28 +43,36 @@ class Units:
     reach: Array | None = None  # for each account, its norm: less than 1 for one with few rows
     weight: Array | None = None  # for each row, its say among the rows of its account
 
-    def take(self, rows: Array, weight: Array | None = None) -> "Units":
-        return self if self.owner is None else replace(self, owner=self.owner[rows], weight=weight)
+    def take(self, rows: Array) -> "Units":
+        if self.owner is None:
+            return self
+        return replace(self, owner=self.owner[rows], weight=None if self.weight is None else self.weight[rows])
 
     @cached_property
     def shares(self) -> Array | None:
         """Row weights that add up to at most 1 for each unit."""
         if self.owner is None:
             return None
-        weight = np.ones(len(self.owner)) if self.weight is None else self.weight
-        return weight / np.bincount(self.owner, weight)[self.owner] * self._reach(self.owner)
+        weights = self._weights(len(self.owner))
+        return weights / np.bincount(self.owner, weights)[self.owner] * self._reach(self.owner)
 
     def tally(self, cells: Array, size: int, most: int | None = None) -> Array:
         """Counts with an L2 sensitivity of 1. An account counts in its `most` heaviest cells."""
         if self.owner is None:
             return np.bincount(cells, minlength=size).astype(float)
-        pairs, places = np.unique(self.owner * size + cells, return_inverse=True)
-        owner, mass = pairs // size, np.bincount(places, self.weight, len(pairs)).astype(float)
+        accounts = self.owner.max(initial=0) + 1
+        table = csr_array((self._weights(len(cells)), (self.owner, cells)), (accounts, size))  # repeats are added up
+        used, mass = np.diff(table.indptr), table.data
+        owner = np.arange(accounts).repeat(used)
         if most:
-            order = np.lexsort((noise.uniform(len(mass)), -mass, owner))
-            mass[order[np.arange(len(order)) - owner.searchsorted(owner) >= most]] = 0
+            spread = np.flatnonzero(used[owner] > most)
+            order = spread[np.lexsort((noise.uniform(len(spread)), -mass[spread], owner[spread]))]
+            mass[order[spread - table.indptr[owner[spread]] >= most]] = 0
         scaled = mass / np.sqrt(np.bincount(owner, mass**2))[owner] * self._reach(owner)
-        return np.bincount(pairs % size, scaled, size)
+        return np.bincount(table.indices, scaled, size)
+
+    def _weights(self, rows: int) -> Array:
+        return np.ones(rows) if self.weight is None else self.weight
 
     def _reach(self, owner: Array) -> Array | float:
         return 1.0 if self.reach is None else self.reach[owner]
@@ -90,10 +107,8 @@ class Budget:
     def common(self, units: Units, values: pl.Series, share: float) -> tuple[pl.Series, Counts]:
         """The values whose noisy counts are too high to be one unit's, commonest first (Gopi and others 2020)."""
         rows = values.is_not_null().arg_true().to_numpy()
-        known = values.gather(rows)
-        distinct, cells = known.unique().sort(), known.rank("dense").to_numpy().astype(np.int64) - 1
-        weight = None if units.weight is None else units.weight[rows]
-        exact = units.take(rows, weight).tally(cells, len(distinct), MOST_NAMED)
+        distinct, cells = numbered(values.gather(rows))
+        exact = units.take(rows).tally(cells, len(distinct), MOST_NAMED)
         counts, deviation = self._noisy(exact, share)
         chance = self._threshold_delta * share / (1 if units.owner is None else MOST_NAMED)
         # The thousandth allows for the grid to which the noise is rounded.

@@ -9,7 +9,7 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
-from counterfoil.generators.private.binning import MAGNITUDES, fixed_bins, found_bins
+from counterfoil.generators.private.binning import fixed_bins, found_bins
 from counterfoil.generators.private.budget import Budget, Counts, Units
 from counterfoil.generators.private.codecs import (
     FIRST_MADE_UP,
@@ -30,8 +30,7 @@ from counterfoil.store.record import Record
 
 YEARS = np.arange("1900", "2101", dtype="datetime64[Y]").astype("datetime64[D]").astype(float)
 HOURS = np.array([0, 1, *range(3600, SECONDS_A_DAY + 1, 3600)], float)  # midnight has a cell of its own
-NUMBER_COST, CLOCK_COST = 4.0, 1.0  # beside 1 for a list of categories
-FOUND_COST = 2.0
+NUMBER_COST, CLOCK_COST, FOUND_COST = 4.0, 1.0, 2.0  # beside 1 for categories that are listed, not found
 
 
 def clock_of(name: str) -> str:
@@ -49,6 +48,11 @@ class Part(Record):
         cells = self.network.draw(count, {names.index(name): own for name, own in allowed.items()}, rng)
         return dict(zip(names, cells, strict=True))
 
+    def bins(self, name: str) -> Bins:
+        codec = self.codecs[name]
+        assert isinstance(codec, Bins)
+        return codec
+
     def decode(self, cells: Mapping[str, Array], rng: np.random.Generator) -> dict[str, pl.Series]:
         return {name: self.codecs[name].decode(own, rng) for name, own in cells.items()}
 
@@ -63,7 +67,7 @@ class Learner:
     axes: dict[str, Axis] = field(default_factory=dict)
 
     def add(self, name: str, values: pl.Series, codec: Categories | Bins, counts: Counts) -> None:
-        self.codecs[name], self.axes[name] = codec, Axis(codec.encode(values), counts)
+        self.codecs[name], self.axes[name] = codec, Axis(codec.encode(values).astype(np.int16), counts)
 
     def add_fixed(self, name: str, values: Any, edges: Any, share: float, *, wide: bool = False) -> None:
         """Whole numbers, in cells that are public."""
@@ -74,7 +78,7 @@ class Learner:
         """`share` is for each point of the column's `cost`. An identifier gets no cells."""
         name, paying = column.name, (self.units, self.budget)
         if column.type in NUMERIC:
-            bins = found_bins(values, column.decimals or 0, column.bounds, *paying, share * NUMBER_COST, MAGNITUDES)
+            bins = found_bins(values, column.decimals or 0, column.bounds, *paying, share * NUMBER_COST)
             self.add(name, values, *bins)
         elif column.type in TEMPORAL:
             days = values.dt.epoch("s") // SECONDS_A_DAY
@@ -103,7 +107,7 @@ class Learner:
                 self.add(clock_of(column.name), seconds, codec, Counts(counts[:-1].clip(deviation / 10), deviation))
 
     def keep(self, rows: Array) -> None:
-        self.units = self.units.take(rows, None if self.units.weight is None else self.units.weight[rows])
+        self.units = self.units.take(rows)
         self.axes = {name: Axis(axis.cells[rows], axis.counts) for name, axis in self.axes.items()}
 
     def learn(self, anchor: str | None, share: float, rng: np.random.Generator) -> Part:

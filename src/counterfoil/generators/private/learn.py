@@ -9,14 +9,15 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.private.base import Typed
 from counterfoil.generators.private.binning import COUNTS, fixed_bins
-from counterfoil.generators.private.budget import Budget, Counts, Units
+from counterfoil.generators.private.budget import Budget, Counts, Units, numbered
 from counterfoil.generators.private.codecs import Bins
 from counterfoil.generators.private.ledger import PrivateLedger
 from counterfoil.generators.private.ledger_fit import fit_ledger
 from counterfoil.generators.private.opening import Opened
 from counterfoil.generators.private.roles import account_of, named_roles
+from counterfoil.generators.private.spelling import as_codes
 from counterfoil.generators.private.table import PrivateTable
-from counterfoil.generators.private.types import Typist, as_codes
+from counterfoil.generators.private.types import Typist
 from counterfoil.privacy.guarantee import Guarantee
 from counterfoil.progress import track
 from counterfoil.schema.given import refuse
@@ -50,8 +51,9 @@ def owners_of(data: Opened) -> Array | None:
     """Each row's account as a code from 0. Spellings such as 012 and 12 are one account, and so are all blanks."""
     if not (name := data.given.roles.account):
         return None
-    keys = as_codes(data.frame[name]).str.to_lowercase().str.replace_all(r"^[\s0]+|\.0$|\s", "").fill_null("")
-    return keys.rank("dense").to_numpy().astype(np.int64) - 1
+    spellings, places = numbered(data.frame[name])
+    keys = as_codes(spellings).str.to_lowercase().str.replace_all(r"^[\s0]+|\.0$|\s", "").fill_null("")
+    return numbered(keys)[1][places]
 
 
 def learn_private(

@@ -1,32 +1,27 @@
-"""Learning a ledger as two tables: its accounts, and their items, each a series or an occasional payment.
+"""Learning a ledger as two tables: its accounts, and their items, each a series or an occasional payment."""
 
-An item's *sort* is its kinds, the side and sign of its amount, and whether it recurs. Only common sorts are named,
-so a twin has no combination of them that the data lacks.
-"""
-
-import json
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 
-from counterfoil.arrays import Array
-from counterfoil.errors import CounterfoilError
-from counterfoil.generators.private import ledger as names
+from counterfoil.generators.private import names
 from counterfoil.generators.private.accounts import accounts_of
-from counterfoil.generators.private.base import Typed, treatment_of
+from counterfoil.generators.private.base import Typed, too_few, treatment_of
 from counterfoil.generators.private.binning import COUNTS, MAGNITUDES, around, found_bins, occupied
 from counterfoil.generators.private.budget import Counts, Units
 from counterfoil.generators.private.codecs import SURE, Bins, Categories
 from counterfoil.generators.private.columns import Learner, cost
-from counterfoil.generators.private.ledger import PrivateLedger, Sort, kinds_of
+from counterfoil.generators.private.ledger import PrivateLedger
 from counterfoil.generators.private.marginals import Axis
 from counterfoil.generators.private.roles import may_be_kind, names_a_row
 from counterfoil.generators.private.series import CADENCES, LAST_OF_MONTH, as_items, with_series
+from counterfoil.generators.private.sorts import Sort, add_sorts, kinds_of, settle_directions
 from counterfoil.prepare.preparation import ColumnTreatment
 from counterfoil.prepare.table import SECONDS_A_DAY
 from counterfoil.privacy import noise
 from counterfoil.privacy.domain import cells_of
+from counterfoil.progress import track
 from counterfoil.schema import signs, words
 from counterfoil.schema.model import Column
 from counterfoil.schema.types import MAX_MONEY_DECIMALS
@@ -34,7 +29,7 @@ from counterfoil.schema.types import MAX_MONEY_DECIMALS
 # Parts of the budget that is left when a ledger's own work starts. The rest is for pairs of columns.
 PERIOD, CONSTANCY, COLUMNS, SIZES, SORTS, DIRECTIONS, HABITS, ACCOUNTS = 0.04, 0.03, 0.14, 0.07, 0.1, 0.03, 0.06, 0.2
 ITEM_PAIRS = 0.8  # of that rest
-MOST_KINDS, MOST_KIND_VALUES, MOST_SORTS, MOST_RECURRING = 3, 30, 64, 12
+MOST_KINDS, MOST_KIND_VALUES = 3, 30
 MONTHS = np.arange("1900-01", "2100-02", dtype="datetime64[M]").astype("datetime64[D]").astype(float)
 SHORT_PERIOD = 93  # days; a shorter period is measured to the day
 VARYING = 0.25  # of the accounts, for a column not to be an attribute of them
@@ -43,16 +38,14 @@ SERIES_COUNTS = (0, 1, 2, 3, 4, 6, 9, 14)
 
 
 def fit_ledger(data: Typed, rng: np.random.Generator) -> PrivateLedger:
-    return _Fitting(data, data.budget.left).run(rng)
+    with track("Learning the accounts' habits"):
+        return _Fitting(data).run(rng)
 
 
-@dataclass
 class _Fitting:
-    data: Typed
-    whole: float
-
-    def __post_init__(self) -> None:
-        self.budget, self.schema, self.roles = self.data.budget, self.data.schema, self.data.schema.roles
+    def __init__(self, data: Typed) -> None:
+        self.data, self.budget, self.whole = data, data.budget, data.budget.left
+        self.schema, self.roles = data.schema, data.schema.roles
         self.sides = [name for name in (self.roles.amount, self.roles.debit, self.roles.credit) if name]
         self.decimals = min(max(self.schema[name].decimals or 0 for name in self.sides), MAX_MONEY_DECIMALS)
         if self.roles.balance:
@@ -68,14 +61,15 @@ class _Fitting:
         constant = self._constant(rows)
         items = as_items(rows)
         learner = self._describe_items(items, constant)
-        sorts, places = self._sorts(items, learner)
+        sorts, places = add_sorts(learner, items, self._take_kinds(items, learner), self.sides, SORTS * self.whole)
         items = items.with_columns(sort=places)
-        self._settle_directions(items, rows, sorts, learner)
+        if self.roles.balance:
+            settle_directions(sorts, learner, items, rows, self.decimals, DIRECTIONS * self.whole)
         accounts = self._describe_accounts(rows, items, sorts, constant, (start, end), learner.codecs[names.SIZE])
         # An account's items are drawn given its level. They weigh accounts otherwise, so its counts are only a hint.
         level, counts = accounts.axes[names.LEVEL]
         learner.codecs[names.LEVEL] = accounts.codecs[names.LEVEL]
-        of_items = level[items["owner"].rank("dense").to_numpy() - 1]
+        of_items = level[items["owner"].rle_id().to_numpy()]
         learner.axes[names.LEVEL] = Axis(of_items, Counts(counts.values, counts.values.sum()))
         learner.keep(np.flatnonzero(places >= 0))
         codecs = kinds_of(sorts) | learner.codecs | accounts.codecs
@@ -134,7 +128,7 @@ class _Fitting:
             if len(active := np.flatnonzero(around(seeds, counts, deviation))):
                 start, stop = int(edges[active[0]]), int(edges[active[-1] + 1])
             elif edges is MONTHS:
-                raise _too_few("the period that they cover")
+                raise too_few("the period that they cover")
             if stop - start >= SHORT_PERIOD:
                 break
             edges = np.arange(start, stop + 1.0)
@@ -164,14 +158,15 @@ class _Fitting:
         # Hundreds of purchases must not drown an account's few series.
         occasional = pl.col("habit") == 0
         weight = items.select(pl.when(occasional).then(occasional.sum().over("owner") ** -0.5).otherwise(1.0))
-        learner = Learner(self.data.units.take(items["place"].to_numpy(), weight.to_series().to_numpy()), self.budget)
+        units = replace(self.data.units.take(items["place"].to_numpy()), weight=weight.to_series().to_numpy())
+        learner = Learner(units, self.budget)
         self._add_columns(learner, items, [column for column in self.others if column.name not in constant])
         limits = [self.schema[name].bounds for name in self.sides]
         most = max(abs(bound) for own in limits if own for bound in own) if all(limits) else None
         bounds = (0, most * 10**self.decimals) if most else None
         sizes = found_bins(items["size"], 0, bounds, learner.units, self.budget, SIZES * self.whole)
         if not sizes[0].lows:
-            raise _too_few("their amounts")
+            raise too_few("their amounts")
         learner.add(names.SIZE, items["size"], *sizes)
         time, share = self.schema[str(self.roles.time)], HABITS * self.whole / 5
         learner.add_clock(self._values(time.name, items), time, share)
@@ -200,48 +195,6 @@ class _Fitting:
             if public:
                 kinds[name] = kinds[name].set(~kinds[name].is_in(public).fill_null(True), None)
         return kinds
-
-    def _sorts(self, items: pl.DataFrame, learner: Learner) -> tuple[list[Sort], Array]:
-        """The common sorts, which replace the kinds in `learner`, and each item's place among them, or -1."""
-        kinds = self._take_kinds(items, learner)
-        traits = pl.DataFrame([own.alias(str(place)) for place, own in enumerate(kinds.values())])
-        traits = items.select("side", "negative", "inward", recurs=pl.col("habit") > 0).hstack(traits.get_columns())
-        keys = traits.to_struct().struct.json_encode()
-        common, (counts, deviation) = self.budget.common(learner.units, keys, SORTS * self.whole)
-        sorts: dict[int, Sort] = {}
-        for place, key in enumerate(common.head(MOST_SORTS)):
-            side, negative, inward, recurs, *values = json.loads(key).values()
-            if not recurs or sum(sort.recurs for sort in sorts.values()) < MOST_RECURRING:
-                own = dict(zip(kinds, values, strict=True))
-                sorts[place] = Sort(side=self.sides[side], negative=negative, inward=inward, recurs=recurs, kinds=own)
-        if not sorts:
-            raise _too_few("their sorts of payment")
-        places = keys.replace_strict(common.gather(list(sorts)), range(len(sorts)), default=-1).to_numpy()
-        learner.codecs[names.SORT] = Bins(lows=list(range(len(sorts))), highs=list(range(1, len(sorts) + 1)))
-        learner.axes[names.SORT] = Axis(places, Counts(counts[list(sorts)], deviation))
-        return list(sorts.values()), places
-
-    def _settle_directions(self, items: pl.DataFrame, rows: pl.DataFrame, sorts: list[Sort], learner: Learner) -> None:
-        """Let the balances say which way a sort moves them: a row came in if taking it away gives another balance."""
-        if not self.roles.balance:
-            return
-        unit, balances = 10**self.decimals, rows.select("owner", "balance")
-
-        def is_balance(values: pl.Series) -> Array:
-            known = balances.select("owner", near=(pl.col("balance") / unit).round(), found=True).unique()
-            asked = pl.DataFrame({"owner": items["owner"], "near": (values / unit).round()})
-            return asked.join(known, ["owner", "near"], "left", maintain_order="left")["found"].is_not_null().to_numpy()
-
-        came, went = is_balance(items["balance"] - items["size"]), is_balance(items["balance"] + items["size"])
-        place = items["sort"].to_numpy()
-        cells = np.where((came != went) & (place >= 0), 2 * place + came, 2 * len(sorts))
-        counts, deviation = self.budget.count(learner.units, cells, 2 * len(sorts) + 1, DIRECTIONS * self.whole)
-        lean, written = counts[1::2] - counts[:-1:2], np.array([1 if sort.inward else -1 for sort in sorts])
-        # Weak evidence decides only where the file's own signs say nothing. A card's balance may be a debt.
-        is_signed = len(set(written)) > 1
-        usual = written * np.sign(lean @ written) if is_signed else lean
-        for sort, own, other in zip(sorts, lean, usual, strict=True):
-            sort.inward = bool((own if abs(own) > SURE * deviation * 2**0.5 else other) > 0)
 
     def _describe_accounts(
         self,
@@ -281,7 +234,3 @@ class _Fitting:
         if column.name in own:
             return ColumnTreatment(name=column.name, action=own[column.name])
         return treatment_of(column, codecs.get(column.name))
-
-
-def _too_few(what: str) -> CounterfoilError:
-    return CounterfoilError(f"There are too few accounts to make out {what} through the noise. Raise --epsilon.")

@@ -5,10 +5,11 @@ is worth. And a pair's part of the budget grows as its cells to the power 2/3, w
 """
 
 from collections.abc import Sequence
-from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
+from numba import njit
+from scipy.sparse import block_diag
 
 from counterfoil.arrays import Array
 from counterfoil.generators.private.budget import Budget, Counts, Units
@@ -20,12 +21,13 @@ RESOLUTIONS = (32, 16, 8, 4, 2)
 MOST_GROUPS = 1_500  # of all columns together, at the finest resolution that is offered
 MOST_CELLS_A_COLUMN = 5_000  # in the tables of the junction tree
 ROUNDS, STEPS_A_ROUND, LAST_STEPS, COMPARED_ROWS = 20, 15, 150, 20_000
-PAIRS, MOST_PAIRS, USUAL_CELLS = 1.0, 400, 100
+MOST_PAIRS, USUAL_CELLS = 400, 100
 CHOOSING = 0.2  # of what a pair of the usual size costs
 EXPECTED_NOISE = 0.5  # deviations a cell: less than the mean of 0.8, since no share is fitted below zero
 ANCHOR_NOISE = 0.1  # of the units, in a pair with the anchor
-ANCHOR_WORTH, MOST_ON_ANCHOR = 1.0, 0.6
+MOST_ON_ANCHOR = 0.6  # of the budget for pairs
 LEAST_SHARE, LEAST_KEPT = 1e-6, 0.2
+ROWS_AT_ONCE = 8_192  # two columns of them, with their weights, stay in the processor's cache
 
 
 class Axis(NamedTuple):
@@ -115,7 +117,7 @@ class _Survey:
         self.open = self.columns[:, None] < self.columns
         # More pairs mean more noise on each.
         columns, signal = len(set(self.columns)), units.size / budget.deviation(share)
-        self.usual = share / np.clip(PAIRS * columns**0.5 * signal**0.3, 1, min(columns * (columns - 1), MOST_PAIRS))
+        self.usual = share / np.clip(columns**0.5 * signal**0.3, 1, min(columns * (columns - 1), MOST_PAIRS))
         cells = np.outer(self.sizes, self.sizes)
         self.prices = self.usual * (cells / min(USUAL_CELLS, cells[self.open].max())) ** (2 / 3)
         self.noise = EXPECTED_NOISE * cells * budget.deviation(1) / np.sqrt(self.prices)
@@ -128,7 +130,7 @@ class _Survey:
             own, others = int(np.argmax(self.columns == anchor)), np.flatnonzero(self.columns == column)
             bearable = others[self.noise[own, others] < ANCHOR_NOISE * self.units.size]
             pairs.append((own, bearable[0] if len(bearable) else others[-1]))
-        prices = np.array([self.prices[pair] for pair in pairs]) * ANCHOR_WORTH
+        prices = np.array([self.prices[pair] for pair in pairs])
         prices *= min(1, MOST_ON_ANCHOR * self.left / max(prices.sum(), LEAST_SHARE))
         for pair, price in zip(pairs, prices, strict=True):
             self._measure(*pair, price)
@@ -173,14 +175,31 @@ class _Survey:
 
     def _counted(self, cells: list[Array], weights: Array | None) -> Array:
         """The count of every pair of groups of two views."""
-        adding = {}
-        for column in dict.fromkeys(self.columns.tolist()):
-            groupings = (self.levels[column][level] for level in self.depths[self.columns == column])
-            adding[column] = np.hstack([np.eye(groups[-1] + 1)[groups] for groups in groupings])
-        ends = np.cumsum([own.shape[1] for own in adding.values()])
-        places = {column: slice(end - adding[column].shape[1], end) for column, end in zip(adding, ends, strict=True)}
-        counts = np.zeros((ends[-1], ends[-1]))
-        for (first, left), (second, right) in combinations(adding.items(), 2):
-            table = np.bincount(cells[first] * len(right) + cells[second], weights, len(left) * len(right))
-            counts[places[first], places[second]] = left.T @ table.reshape(len(left), len(right)) @ right
-        return counts
+        finest, adding = [], []  # of each column: its rows' groups in its first view, and how those add up to all views
+        for column in np.unique(self.columns):
+            views = [self.levels[column][level] for level in self.depths[self.columns == column]]
+            firsts = np.unique(views[0], return_index=True)[1]
+            finest.append(views[0].astype(np.uint16)[cells[column]])
+            adding.append(np.hstack([np.eye(groups[-1] + 1)[groups[firsts]] for groups in views]))
+        starts, up = np.cumsum([0, *map(len, adding)]), block_diag(adding, "csr")
+        return (
+            up.T @ _pair_counts(np.array(finest), starts, np.ones(len(cells[0])) if weights is None else weights) @ up
+        )
+
+
+@njit(cache=True, nogil=True)
+def _pair_counts(groups: Array, starts: Array, weights: Array) -> Array:
+    """The two-way tables of all the columns, as blocks above the diagonal. `groups` has a row for each column."""
+    counts = np.zeros((starts[-1], starts[-1]))
+    for begin in range(0, len(weights), ROWS_AT_ONCE):
+        own = weights[begin : begin + ROWS_AT_ONCE]
+        for first in range(len(groups)):
+            for second in range(first + 1, len(groups)):
+                table, left, right = (
+                    counts[starts[first] :, starts[second] :],
+                    groups[first, begin:],
+                    groups[second, begin:],
+                )
+                for row in range(len(own)):
+                    table[left[row], right[row]] += own[row]
+    return counts

@@ -56,9 +56,8 @@ class Network(Record):
         def dual(scaled: Array) -> tuple[float, Array]:
             moved = scaled * scale
             modelled, total = network.tree.marginals(np.split(start + moved, cuts))
-            return total + moved @ (ridge * moved / 2 - shares), (
-                np.concatenate(modelled) - shares + ridge * moved
-            ) * scale
+            slopes = np.concatenate(modelled) - shares + ridge * moved
+            return total + moved @ (ridge * moved / 2 - shares), slopes * scale
 
         earlier = np.concatenate([*self.factors, start[sum(map(len, self.factors)) :]]) - start
         options = {"maxiter": steps, "maxfun": 2 * steps, "ftol": 1e-12, "gtol": 1e-7}
@@ -74,9 +73,8 @@ class Network(Record):
         # Until a column is drawn to the end, a row has the first cell of the group that it has reached.
         cells = np.zeros((len(self.levels), count), np.int64)
         reached: list[int] = []
-        for stage, chances, parents in reversed(
-            [*zip(tree.stages, tree.conditionals(factors)[0], tree.parents, strict=True)]
-        ):
+        stages = [*zip(tree.stages, tree.conditionals(factors)[0], tree.parents, strict=True)]
+        for stage, chances, parents in reversed(stages):
             *others, (column, level) = stage.scope
             given = np.zeros(count, np.int64)
             for (other, own), size in zip(others, shape_of(tuple(others), self.levels), strict=True):

@@ -5,7 +5,7 @@ that comes from the first line and from the user.
 """
 
 import csv
-import re
+import gzip
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +26,7 @@ from counterfoil.files.read import read
 from counterfoil.files.text import read_utf8, undecodable
 from counterfoil.schema.given import Given, gather
 
-MOST_COLUMNS = 200
+MOST_COLUMNS = 500
 TYPED_FORMATS = ("parquet", "arrow")
 
 
@@ -78,8 +78,7 @@ def _read_frame(data: Any) -> tuple[pl.DataFrame, Layout]:
 
 
 def _read_delimited(path: Path, options: Options) -> tuple[pl.DataFrame, Layout]:
-    text, dialect = _read_text(path, options.get("encoding") or "utf-8")
-    first, _, body = text.partition("\n")
+    first, body, dialect = _read_text(path, options.get("encoding") or "utf-8")
     separator = options.get("separator") or max(SEPARATORS[::-1], key=first.count)
     dialect.separator = separator = "\t" if separator in ("tab", "\\t") else separator
     if len(separator.encode()) != 1:
@@ -97,31 +96,38 @@ def _read_delimited(path: Path, options: Options) -> tuple[pl.DataFrame, Layout]
     dialect.line_end = dialect.line_end if dialect.header else "\n"
     labels = list[Label](cells if dialect.header else [""] * len(cells))
     names = unique_names(labels)
+    # A line of blanks leads, since Polars would take the number of cells from the first row.
+    body = (separator * (len(names) - 1) + "\n" + f"{first}\n" * (not dialect.header)).encode() + body
+    rows = pl.scan_csv(body, has_header=False, separator=separator, schema=dict.fromkeys(names, pl.String))
+    rows = rows.select(pl.all().str.strip_chars().replace("", None)).filter(pl.any_horizontal(pl.all().is_not_null()))
     try:
-        lines = (separator * (len(names) - 1) + "\n" + (body if dialect.header else text)).encode()
-        frame = pl.read_csv(lines, has_header=False, separator=separator, schema=dict.fromkeys(names, pl.String))
+        frame = rows.collect(engine="streaming")
     except pl.exceptions.PolarsError:
         raise CounterfoilError(
             f"Some rows of {path} have stray quotes, or more cells than its first line. --epsilon needs a header and "
             "then only rows. `counterfoil convert` writes such a file."
         ) from None
     columns = {name: ColumnLayout(label=label) for name, label in zip(names, labels, strict=True)}
-    rows = frame.select(pl.all().str.strip_chars().replace("", None))
-    return rows.filter(pl.any_horizontal(pl.all().is_not_null())), Layout(columns=columns, dialect=dialect)
+    return frame, Layout(columns=columns, dialect=dialect)
 
 
-def _read_text(path: Path, encoding: str) -> tuple[str, Dialect]:
-    """The text with plain line ends, and what the first line shows of how it was saved."""
+def _read_text(path: Path, encoding: str) -> tuple[str, bytes, Dialect]:
+    """The first line, the others as UTF-8 with plain line ends, and what the first shows of how the file was saved."""
     try:
         data, saved = read_utf8(path, encoding)
-        text = unicodedata.normalize("NFC", str(data, "utf-8")).lstrip("\r\n")
+        data = unicodedata.normalize("NFC", str(data, "utf-8")).encode()
+        # `read_utf8` lets one row's stray line end change those of all lines.
+        with (gzip.open if path.suffix.lower() == ".gz" else open)(
+            path, "rt", encoding=saved.encoding, newline=""
+        ) as file:
+            line_end = "\r\n" if file.readline().endswith("\r\n") else "\n"
     except UnicodeError:
         raise undecodable(path, encoding) from None
     except OSError as error:
         raise CounterfoilError(f"Could not read {path}: {error.strerror or error}.") from error
-    line_end = "\r\n" if re.match(r"[^\r\n]*\r\n", text) else "\n"
     dialect = Dialect(encoding=saved.encoding, byte_order_mark=saved.byte_order_mark, line_end=line_end)
-    return text.replace("\r\n", "\n").replace("\r", "\n"), dialect
+    first, _, body = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n").lstrip(b"\n").partition(b"\n")
+    return first.decode(), body, dialect
 
 
 def _plain(values: pl.Series) -> pl.Series:

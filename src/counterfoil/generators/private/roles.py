@@ -4,8 +4,7 @@ import re
 
 from counterfoil.schema import words
 from counterfoil.schema.given import Given
-from counterfoil.schema.model import NUMERIC, TEMPORAL, Column, Roles
-from counterfoil.schema.roles import COLUMN_ROLES
+from counterfoil.schema.model import COLUMN_ROLES, NUMERIC, TEMPORAL, Column, Roles
 from counterfoil.schema.words import says
 
 _OWNERS = words.ACCOUNT, words.CUSTOMER

@@ -9,14 +9,15 @@ from counterfoil.prepare.book import Window
 # The months, or the days, between payments. The order is that of `series.CADENCES`.
 MONTHS_APART, DAYS_APART = np.array([1, 0, 0, 3]), np.array([0, 7, 14, 0])
 THURSDAY = 3  # the first day of 1970
+SHORTEST_LIFE, RATE_DAYS = 30, 365  # of an account; and the days that its rate of occasional payments is for
 TRIES = 12
 ABOVE, BELOW, BELOW_IF_OVERDRAWN = 1.5, 0.6, 1.2  # how far a balance strays from its usual one, in multiples of that
 
 
-def lives(late: Array, early: Array, window: Window, shortest: int) -> tuple[Array, Array]:
+def lives(late: Array, early: Array, window: Window) -> tuple[Array, Array]:
     """Each account's first and last day, from the percentages of the window that it misses at either end."""
     span = window.end - window.start + 1
-    days = np.maximum(span * (1 - (late + early) / 100), min(span, shortest)).astype(int)
+    days = np.maximum(span * (1 - (late + early) / 100), min(span, SHORTEST_LIFE)).astype(int)
     first = window.start + np.minimum(span * late // 100, span - days).astype(int)
     return first, first + days - 1
 

@@ -17,20 +17,24 @@ def with_series(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
     """
     rows = rows.with_row_index("row").with_columns(series=pl.lit(None, pl.UInt32), habit=pl.lit(0))
     for group in (["owner", *keys], ["owner", *keys, "size"]):
-        gap = pl.col("day").diff()
-        habit = pl.coalesce(
-            pl.when(gap.is_between(*gaps).mean() >= REGULAR).then(2 * place + 1)
-            for place, gaps in enumerate(CADENCES.values())
-        ) + ((pl.col("size").diff() == 0).mean() < STEADY)
         free = rows.filter(pl.col("series").is_null())
-        found = (
-            free.filter(pl.len().over(group) >= FEWEST_PAYMENTS)
-            .group_by(group)
-            .agg("row", series=pl.col("row").max(), habit=habit)
-            .drop_nulls("habit")
-        )
-        rows = rows.update(found.select("row", "series", "habit").explode("row"), on="row")
+        free = free.select("row", "day", "size", series=pl.col("row").max().over(group)).sort("series", "row")
+        rows = rows.update(free.select("row", "series").join(_habits(free), "series"), on="row")
     return rows.sort("row")
+
+
+def _habits(rows: pl.DataFrame) -> pl.DataFrame:
+    """Each `series` that is one, with its `habit`. `rows` are in order of `series` and `day`."""
+    steps = rows.select("series", pl.col("day", "size").diff()).filter(pl.col("series") == pl.col("series").shift())
+    shares = steps.select(
+        "series",
+        *(pl.col("day").is_between(*gaps).alias(name) for name, gaps in CADENCES.items()),
+        steady=pl.col("size") == 0,
+    )
+    shares = shares.group_by("series").agg(pl.all().mean(), payments=pl.len() + 1)
+    cadence = pl.coalesce(pl.when(pl.col(name) >= REGULAR).then(place) for place, name in enumerate(CADENCES))
+    habit = 2 * cadence + 1 + (pl.col("steady") < STEADY)
+    return shares.filter(pl.col("payments") >= FEWEST_PAYMENTS).select("series", habit=habit).drop_nulls()
 
 
 def as_items(rows: pl.DataFrame) -> pl.DataFrame:

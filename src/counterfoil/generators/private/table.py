@@ -1,7 +1,7 @@
 """The private twin of a table."""
 
 import logging
-from collections.abc import Iterator
+from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -10,16 +10,17 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.contract import Blocks
+from counterfoil.generators.drawing.rows import RowSampler
+from counterfoil.generators.drawing.sampler import Sampler
 from counterfoil.generators.private.base import PrivateTwin, Typed, treatment_of
 from counterfoil.generators.private.codecs import Bins
-from counterfoil.generators.private.columns import Learner, Part, cost, restored, wanted_values
+from counterfoil.generators.private.columns import Learner, Part, cost
 from counterfoil.generators.request import Request
-from counterfoil.parallel import in_order
 from counterfoil.progress import track
 
 logger = logging.getLogger(__name__)
 
-BLOCK_ROWS = 65_536
+BLOCK_ROWS, BLOCK_CELLS = 65_536, 2**22
 COLUMNS_SHARE = 0.085  # of the budget, for each point of the average column's cost
 LABEL_SHARE = 0.03  # a rare class has to be found before anything can be learned of it
 
@@ -61,22 +62,12 @@ class PrivateTable(PrivateTwin):
             rows_each_shares=(counts.values / counts.values.sum()).tolist() if counts else [],
         )
 
-    def batches(self, request: Request) -> Iterator[pl.DataFrame]:
-        total, blocks, codecs = int(request.num_rows or self.rows), Blocks.of(request.seed), self.part.codecs
-        wanted = {
-            name: wanted_values(self.source[name], codecs.get(name), values, self.zones.get(name))
-            for name, values in request.check_for(self.source).items()
-        }
+    def sampler(self, request: Request) -> Sampler:
+        block = partial(self._block, self._wanted(request, self.part.codecs))
+        block_rows = min(BLOCK_ROWS, BLOCK_CELLS // len(self.source.columns))
+        return RowSampler(block, int(request.num_rows or self.rows), block_rows, Blocks.of(request.seed))
 
-        def block(start: int) -> pl.DataFrame:
-            return self._block(np.arange(start, min(start + BLOCK_ROWS, total)), wanted, blocks.rng(start))
-
-        with track("Drawing rows", total) as advance:
-            for frame in in_order(block, range(0, total, BLOCK_ROWS)):
-                advance(len(frame))
-                yield frame
-
-    def _block(self, rows: Array, wanted: dict[str, pl.Series], rng: np.random.Generator) -> pl.DataFrame:
+    def _block(self, wanted: dict[str, pl.Series], rows: Array, rng: np.random.Generator) -> pl.DataFrame:
         allowed = {name: self.part.codecs[name].encode(values) for name, values in wanted.items()}
         cells = self.part.draw(len(rows), allowed, rng)
         decoded = self.part.decode(cells, rng)
@@ -84,18 +75,11 @@ class PrivateTable(PrivateTwin):
             order = np.argsort(allowed[name], kind="stable")
             first, last = (allowed[name][order].searchsorted(cells[name], side) for side in ("left", "right"))
             decoded[name] = values.gather(order[rng.integers(first, last)])
-        serials = {self.source.roles.account: rows[0] + self._owners(len(rows), rng)}
-        return pl.DataFrame(
-            [
-                restored(column, decoded, serials.get(column.name, rows), self.zones.get(column.name))
-                for column in self.source.columns
-            ]
-        )
+        return self._typed(decoded, {self.source.roles.account: rows[0] + self._owners(len(rows), rng)}, rows)
 
     def _owners(self, rows: int, rng: np.random.Generator) -> Array:
         if self.rows_each is None:
             return np.arange(rows)
         cells = rng.choice(len(self.rows_each_shares), rows, p=self.rows_each_shares)
-        return np.cumsum(self.rows_each.decode(cells, rng).fill_null(1).to_numpy()).searchsorted(
-            np.arange(rows), "right"
-        )
+        ends = np.cumsum(self.rows_each.decode(cells, rng).fill_null(1).to_numpy())
+        return ends.searchsorted(np.arange(rows), "right")
