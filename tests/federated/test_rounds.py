@@ -16,7 +16,6 @@ from counterfoil.federated.job import Job
 from counterfoil.federated.local import scores_of
 from counterfoil.federated.messages import Reply, Request
 from counterfoil.files.source import load
-from counterfoil.privacy import audit
 from counterfoil.privacy.ledger import PrivacyLedger
 
 NAMES = ["north", "south", "west"]
@@ -144,6 +143,8 @@ def set_in(path, value):
         (set_in("descent.scales", np.zeros(3)), "misshapen"),
         (set_in("bins.0.name", "is_fraud"), "misshapen"),
         (set_in("bins.0.blank", 10**9), "misshapen"),
+        (set_in("bins.0.edges", lambda edges: edges[::-1]), "misshapen"),
+        (set_in("bins.0.edges", lambda edges: np.append(np.nan, edges[1:])), "misshapen"),
         (set_in("model", None), "misshapen"),
         (set_in("model.weights", lambda weights: weights * np.nan), "damaged"),
         (set_in("model.places", lambda places: places + 99), "damaged"),
@@ -219,9 +220,12 @@ def test_one_account_changes_no_other_accounts_features(ledger_rows):
     frame, schema = ledger_rows.frame.reverse(), ledger_rows.schema
     inputs, account = public_inputs(schema, Job().settings()), pl.col(schema.roles.account)
     last = frame.filter(pl.col(schema.roles.label) == 1).select(account.max()).item()
-    everyone, others = Holdings.of(frame, inputs), Holdings.of(frame.filter(account < last), inputs)
+    # Huge amounts in the first account would show in the rounding of any sum that runs across accounts.
+    frame = frame.with_columns(pl.col(schema.roles.amount) * pl.when(account == account.min()).then(1e15).otherwise(1))
+    between = (account > account.min()) & (account < last)
+    everyone, others = Holdings.of(frame, inputs), Holdings.of(frame.filter(between), inputs)
     assert any("habit" in name for name in everyone.features.columns)
-    assert everyone.features.head(len(others.fraud)).equals(others.features)
+    assert everyone.features.slice(everyone.sizes[0], len(others.fraud)).equals(others.features)
 
 
 @pytest.mark.parametrize(
@@ -247,30 +251,3 @@ def test_an_account_of_many_rows_moves_each_release_by_no_more_than_is_accounted
     noise = np.array([bank_module.measure(holdings, request, stage, 1.0) for _ in range(400)])
     releases = 5 if model == "trees" else 1
     assert 0.2 < np.linalg.norm(moved / noise.std(axis=0)) / releases**0.5 < 1.15
-
-
-def test_an_audit_of_a_banks_messages_does_not_refute_epsilon():
-    """Each canary is a row whose gradient is alone on one weight, which is the most that a coordinator can arrange."""
-    count = 2000
-    included = np.random.default_rng(0).random(count) < 0.5
-    rows = pl.DataFrame(
-        {f"c{n}": np.where(np.arange(count) // 250 == n, np.arange(count) % 250, np.nan) for n in range(8)}
-    )
-    source = load(rows.fill_nan(None).with_columns(is_fraud=pl.Series(np.arange(count) % 2), x=0.5), label="is_fraud")
-    for column in source.schema.columns[:8]:
-        column.type = "float"
-    found = {}
-    for epsilon in (1.0, 60.0):
-        bank = Bank(
-            source.frame.filter(included).with_columns(is_fraud=1), source.schema, PrivacyLedger.with_budget(None, 60)
-        )
-        job = Job.of(epsilon=epsilon, rounds=4, sampling_rate=0.9)
-        request = Request.from_bytes(advanced(job, source.schema, {"a": bank}, 3).request())
-        request.bins = [own.model_copy(update={"edges": np.arange(250) + 0.5}) for own in request.bins[:8]]
-        tables = 100.0 * (np.arange(256) == np.arange(count)[:, None] % 250)
-        spy = {"columns": 8, "places": np.arange(count) // 250, "tables": tables, "radius": 100, "hidden": []}
-        request.model = request.model.model_copy(update=spy | {"axis": np.zeros(count), "weights": np.zeros(count + 1)})
-        replies = [bank.step(request.model_copy(update={"round": round}).to_bytes()) for round in range(3, 7)]
-        scores = -sum(Reply.from_bytes(reply).values[:count] for reply in replies)
-        found[epsilon] = audit.one_run(scores, included, job.delta, 0.9999)
-    assert found[1.0] < 1 < found[60.0]

@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import numpy as np
 import polars as pl
@@ -9,7 +10,7 @@ from scipy.special import expit
 
 import counterfoil as cf
 from counterfoil.federated.leakage import leakage
-from counterfoil.federated.world import deal
+from counterfoil.federated.world import World, deal
 
 
 def payments(rows, seed=0, base=-4.0):
@@ -45,7 +46,9 @@ def test_the_report_has_every_part(simulated):
     folder, found = simulated
     assert found["accounted_epsilon"] <= found["epsilon"] == 2
     assert found["federated"]["average_precision"] > 0.5
-    assert [bank["rows"] + bank["test_rows"] for bank in found["banks"]] == [3000] * 4
+    sizes = [bank["rows"] + bank["test_rows"] for bank in found["banks"]]
+    assert (sum(sizes), sizes) == (12_000, pytest.approx([3000] * 4, abs=200))
+    assert [bank["test_rows"] for bank in found["banks"]] == pytest.approx([900] * 4, abs=120)
     assert [run["epsilon"] for run in found["by_epsilon"]] == [0.5, 1, 2, 4, 8]
     assert len(found["loss"]) == 2
     assert all(curve["test"][-1] < 0.9 * curve["test"][0] for curve in found["loss"].values())
@@ -105,17 +108,34 @@ def test_the_seed_that_made_the_labels_does_not_deal_the_banks_by_them():
     assert all(0.2 < (own["outcome"] == "bad").mean() < 0.4 for own in banks.values())
 
 
+@pytest.mark.parametrize("account", ["", "client"])
+def test_one_unit_more_changes_no_others_bank_or_side_of_the_split(account):
+    """Otherwise the saved model would not keep its guarantee. Most rows here have many equals."""
+    rows = payments(2000, base=0).select("shop", "outcome", client=pl.int_range(pl.len()) // 2 if account else 0)
+    schema = cf.draft_public_schema(rows, account=account, **ROLES)
+    trained = []
+    for frame in (rows, rows[2 if account else 1 :]):
+        world = World.of(deal(frame, schema, 3, seed=0), schema, seed=0)
+        trained.append(
+            Counter((bank, *row) for bank in world.places for row in world.training(bank).drop("client").rows())
+        )
+    assert not trained[1] - trained[0]
+    assert (trained[0] - trained[1]).total() <= (2 if account else 1)
+    assert len(trained[1]) == 3 * 6
+    assert trained[1].total() == pytest.approx(1400, abs=120)
+
+
 def test_banks_can_be_uneven_and_unlike():
     report = cf.simulate_federation(payments(3000), banks=2, uneven=True, by="v0", rounds=7, quick=True, **ROLES)
     low, high = report.to_dict()["banks"]
-    assert low["rows"] == 4 * high["rows"]
+    assert low["rows"] + low["test_rows"] == 4 * (high["rows"] + high["test_rows"])
     assert high["frauds"] / high["rows"] > 1.5 * low["frauds"] / low["rows"]
 
 
 def test_in_a_ledger_the_account_is_protected_and_scoring_takes_a_history(tmp_path):
     rows = cf.simulate(num_accounts=60, start="2024-01-01", end="2024-03-31", fraud_rate=0.02, seed=1)
     report = cf.simulate_federation(rows, banks=2, rounds=7, quick=True)
-    assert (report.to_dict()["unit"], report.to_dict()["units"]) == ("account", 42)
+    assert (report.to_dict()["unit"], report.to_dict()["units"]) == ("account", pytest.approx(42, abs=12))
     assert "each account" in report.to_html()
     report.detector.save(tmp_path / "m.cfm")
     model = cf.load(tmp_path / "m.cfm")

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from counterfoil.privacy import accounting, audit, dpsgd
+from counterfoil.privacy import dpsgd
 from counterfoil.privacy.dpsgd import Clipping
 
 WIDTHS, WEIGHTS = [4, 5, 3, 1], 25 + 18 + 4
@@ -72,22 +72,3 @@ def test_an_empty_batch_gets_noise_that_is_worth_exactly_the_multiplier(sizes):
     # Each block's sensitivity over its noise, squared and summed, is the whole release's.
     precision = ((thresholds / deviations) ** 2).sum() + ((0.5 / counts.std(axis=0)) ** 2).sum()
     assert precision**-0.5 == pytest.approx(2.0, rel=0.025)
-
-
-@pytest.mark.parametrize("threshold_from_the_data", [False, True])
-def test_an_audit_passes_the_step_and_refutes_a_threshold_taken_from_raw_norms(threshold_from_the_data):
-    layers, multiplier = [np.zeros((21, 1))], accounting.gaussian_multiplier(1.0, 1e-6)
-
-    def attack(inputs):
-        raw = np.sqrt((inputs**2).sum(axis=1) + 1).mean() / 2
-        clipping = Clipping(np.array([raw if threshold_from_the_data else 1.0]))
-        fraud = np.zeros(len(inputs), bool)
-        runs = np.array(
-            [dpsgd.private_gradient(layers, [(inputs, fraud, None)], clipping, multiplier)[0] for _ in range(1500)]
-        )
-        return runs[:, 0], runs[:, 1:-1].std(axis=1)
-
-    usual = np.zeros((10, 20))
-    with_outlier = np.vstack([usual, 100 * np.eye(20)[:1]])
-    found = max(audit.many_runs(*own, 1e-6, 0.999) for own in zip(attack(with_outlier), attack(usual), strict=True))
-    assert (found > 1) == threshold_from_the_data

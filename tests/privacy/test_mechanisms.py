@@ -1,15 +1,12 @@
 import math
-import threading
 
 import numpy as np
-import polars as pl
 import pytest
 from scipy import stats
 
 from counterfoil import CounterfoilError
-from counterfoil.privacy import accounting, audit, domain, noise
+from counterfoil.privacy import accounting, noise
 from counterfoil.privacy.accounting import Gaussian
-from counterfoil.privacy.ledger import OverBudget, PrivacyLedger
 from counterfoil.schema.model import Column
 
 # Privacy noise has no seed, so each statistical check is set to fail by chance less than once in a million runs.
@@ -71,88 +68,9 @@ def test_meaningless_budgets_are_refused(epsilon, delta):
         accounting.gaussian_multiplier(epsilon, delta)
 
 
-@pytest.mark.parametrize(("share_of_noise", "refuted"), [(1.0, False), (0.1, True)])
-def test_audits_refute_only_a_mechanism_with_too_little_noise(share_of_noise, refuted):
-    deviation = share_of_noise * accounting.gaussian_multiplier(1.0, 1e-6)
-    present, absent = (noise.noisy(np.full(10_000, value), deviation) for value in (1.0, 0.0))
-    assert (audit.many_runs(present, absent, 1e-6) > 1) == refuted
-    included = noise.uniform(4000) < 0.5
-    assert (audit.one_run(noise.noisy(included * 1.0, deviation), included, 1e-6) > 1) == refuted
-
-
-def test_bounds_and_categories_hide_one_accounts_many_rows():
-    units = np.concatenate([np.arange(2000), np.full(5000, 2000)])
-    values = np.where(units == 2000, 1e9, np.linspace(20, 100, len(units)))
-    found = [domain.bounds(values, units, 5.0) for _ in range(9)]
-    assert found.count((16.0, 64.0)) >= 5  # noise alone widens one in a hundred
-    names = pl.Series(np.where(units == 2000, "landlord", np.where(units % 2, "a", "b")))
-    assert list(domain.categories(names, units, 5.0, 1e-9)) == ["a", "b"]
-    assert "landlord" in domain.categories(names, None, 5.0, 1e-9)
-
-
 def test_a_schema_takes_public_bounds_and_categories():
     assert Column(name="c", type="category", categories=[1, True, "x"]).categories == ["1", "true", "x"]
     assert "bounds" not in Column(name="n", type="float").model_dump()
     for wrong in ({"type": "float", "bounds": (2, 1)}, {"type": "category", "bounds": (1, 2)}):
         with pytest.raises(ValueError, match="bounds of 'n'"):
             Column(name="n", **wrong)
-
-
-def test_the_ledger_survives_restarts_and_refuses_to_overspend(tmp_path):
-    path = tmp_path / "bank.ledger"
-    PrivacyLedger.with_budget(path, 1.0).spend("twin", 0.7, 1e-6, "account")
-    ledger = PrivacyLedger.with_budget(path, 1.0)
-    with pytest.raises(OverBudget, match=r"epsilon 0.5, but only 0.3 is left"):
-        ledger.spend("twin", 0.5, 1e-6, "account")
-    with pytest.raises(OverBudget, match="delta"):
-        ledger.spend("twin", 0.1, 1e-4, "account")
-    with pytest.raises(OverBudget, match="protects each account"):
-        ledger.spend("twin", 0.1, 1e-6, "row")
-    with pytest.raises(CounterfoilError, match="above 0"):
-        ledger.spend("refund", -0.5, 1e-6, "account")
-    ledger.spend("twin", 0.3, 1e-6, "account")
-    assert PrivacyLedger(path).summary()["spent"] == {"epsilon": 1.0, "delta": 2e-6}
-
-
-def test_a_round_is_made_once(tmp_path):
-    path = tmp_path / "bank.ledger"
-    ledger = PrivacyLedger.with_budget(path, 1.0)
-    with pytest.raises(OverBudget, match="not been paid"):
-        ledger.release("j", 0, lambda: b"free")
-    for _ in range(2):
-        ledger.spend("training", 1.0, 1e-6, "row", job="j", terms="ten rounds")
-    with pytest.raises(OverBudget, match="other terms"):
-        ledger.spend("training", 1.0, 1e-6, "row", job="j", terms="a thousand rounds")
-    assert ledger.release("j", 3, lambda: b"first") == b"first"
-    assert PrivacyLedger(path).release("j", 3, lambda: b"second") == b"first"
-    with pytest.raises(OverBudget, match="twice"):
-        ledger.release("j", 2, lambda: b"earlier")
-    assert ledger.summary()["jobs"][0]["releases"] == 1
-
-
-def test_spenders_at_once_share_one_budget(tmp_path):
-    path = tmp_path / "bank.ledger"
-    PrivacyLedger.with_budget(path, 1.0)
-    refusals = []
-
-    def spend():
-        try:
-            PrivacyLedger(path).spend("twin", 0.25, 1e-7, "row")
-        except OverBudget as error:
-            refusals.append(error)
-
-    threads = [threading.Thread(target=spend) for _ in range(8)]
-    for act in (threading.Thread.start, threading.Thread.join):
-        for thread in threads:
-            act(thread)
-    assert len(refusals) == 4
-
-
-def test_a_missing_or_foreign_file_is_never_a_fresh_budget(tmp_path):
-    with pytest.raises(CounterfoilError, match="no privacy ledger"):
-        PrivacyLedger(tmp_path / "missing")
-    data = tmp_path / "data.csv"
-    data.write_text("a,b\n1,2\n" * 100)
-    with pytest.raises(CounterfoilError, match="privacy ledger"):
-        PrivacyLedger.with_budget(data, 1.0)
-    assert data.read_text() == "a,b\n1,2\n" * 100

@@ -1,4 +1,7 @@
-"""Training across real banks: founding a federation, running its members, and training on it."""
+"""Training across real banks: founding a federation, running its members, and training on it.
+
+What trains or scores is imported where it is used, so that `serve` and a bank's `init` stay small and quick.
+"""
 
 import logging
 import re
@@ -11,7 +14,6 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.extras import needs
 from counterfoil.files.atomic import atomic, check_output
 from counterfoil.privacy.ledger import PrivacyLedger
-from counterfoil.schema.given import read_schema
 from counterfoil.schema.model import Schema
 
 with needs("federated", "A real federation"):
@@ -71,7 +73,9 @@ def init_coordinator(
     requests = [identity.read_request(Path(path).expanduser()) for path in admit]
     changes = _host_and_port(address) if address else {}
     if schema is not None:
-        changes["public_schema"] = _public(schema)
+        from counterfoil.federated.agreement import agreed
+
+        changes["public_schema"] = agreed(schema)
     coordinator.check_admissions(requests)
     if not coordinator.exists():
         if schema is None:
@@ -167,13 +171,3 @@ def _host_and_port(address: str) -> dict[str, Any]:
     if not parts or not 0 < (port := int(parts[2] or DEFAULT_PORT)) < 2**16:
         raise CounterfoilError("An address is a host name or an IPv4 address, and perhaps a port: HOST or HOST:PORT.")
     return {"host": LOOPBACK if parts[1].lower() == "localhost" else parts[1], "port": port}
-
-
-def _public(given: Schema | str | Path) -> Schema:
-    """The schema, if a detector can be trained on it."""
-    from counterfoil.federated.agreement import public_inputs
-    from counterfoil.federated.job import Job
-
-    schema = given if isinstance(given, Schema) else read_schema(Path(given).expanduser())
-    public_inputs(schema, Job().settings())
-    return schema

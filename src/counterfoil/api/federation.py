@@ -10,7 +10,7 @@ from counterfoil.api.detectors import FraudDetector, load_detector, wrap_detecto
 from counterfoil.api.fraud_reports import Results
 from counterfoil.errors import CounterfoilError
 from counterfoil.federated import local
-from counterfoil.federated.agreement import check_rows, draft_schema, form_of, public_inputs
+from counterfoil.federated.agreement import agreed, check_rows, draft_schema, form_of
 from counterfoil.federated.bank import Bank
 from counterfoil.federated.job import Job
 from counterfoil.federated.simulation import Simulation
@@ -23,7 +23,7 @@ from counterfoil.fraud.detector import Detector
 from counterfoil.privacy.ledger import PrivacyLedger
 from counterfoil.report import federation as views
 from counterfoil.report.page import write_text
-from counterfoil.schema.given import match_name, read_schema, suggestion
+from counterfoil.schema.given import match_name, suggestion
 from counterfoil.schema.model import Schema
 
 DEFAULT_BANKS = 4
@@ -95,8 +95,7 @@ def draft_public_schema(data: Any, output: str | Path | None = None, **options: 
     if output:
         check_output(output, [data, options.get("schema")])
     source = load(data, **options)
-    schema = draft_schema(source.frame, source.schema)
-    public_inputs(schema, Job().settings())
+    schema = agreed(draft_schema(source.frame, source.schema))
     if output:
         write_text(schema.model_dump_json(indent=2, exclude_none=True) + "\n", output)
     return schema
@@ -114,10 +113,8 @@ def open_bank(data: Any, schema: Schema | str | Path, ledger: PrivacyLedger, **r
 
 
 def _read(data: Any, schema: Schema | str | Path, reading: Reading) -> tuple[Source, list[str]]:
-    schema = schema if isinstance(schema, Schema) else read_schema(Path(schema).expanduser())
-    public_inputs(schema, Job().settings())
-    source = load_like(data, schema, **reading)
-    return source, check_rows(source.frame, schema)
+    source = load_like(data, agreed(schema), **reading)
+    return source, check_rows(source.frame, source.schema)
 
 
 def compare_federated(

@@ -6,18 +6,14 @@ from typing import Annotated, Any
 import typer
 
 from counterfoil.cli.display import console
-from counterfoil.cli.groups import option, with_group
-from counterfoil.cli.jobs import with_job_options
-from counterfoil.cli.options import DATA_OPTIONS, READING, Input
+from counterfoil.cli.groups import option
+from counterfoil.cli.jobs import with_job_options, with_reading_options
+from counterfoil.cli.options import Input
 from counterfoil.errors import CounterfoilError
 
 app = typer.Typer()
 
 BANK, COORDINATOR = "For a bank", "For the coordinator"
-# The federation's schema settles the roles.
-READING_OPTIONS = {
-    name: given for name, given in DATA_OPTIONS.items() if given.__metadata__[0].rich_help_panel == READING
-}
 
 Hub = Annotated[Path, typer.Argument(metavar="FOLDER", help="The coordinator's folder, from `federate init`.")]
 Name: Any = option("--bank", str, "NAME", "Make a bank's folder, key and request to join.", BANK)
@@ -68,7 +64,7 @@ def serve(
 
 
 @app.command()
-@with_group(READING_OPTIONS, "reading")
+@with_reading_options
 def join(
     folder: Annotated[Path, typer.Argument(metavar="FOLDER", help="The bank's folder, from `federate init`.")],
     data: Input,

@@ -7,17 +7,16 @@ import typer
 
 from counterfoil.cli import deploy
 from counterfoil.cli.display import console
-from counterfoil.cli.fraud import STDOUT, Budget, Json, MissCost, ReviewCost, check_outputs, present
-from counterfoil.cli.groups import option, with_group
-from counterfoil.cli.jobs import with_job_options
+from counterfoil.cli.fraud import Budget, Json, MissCost, ReviewCost
+from counterfoil.cli.groups import option
+from counterfoil.cli.jobs import with_job_options, with_reading_options
 from counterfoil.cli.options import Input, place_argument, with_data_options
+from counterfoil.cli.results import STDOUT, check_outputs, present
 from counterfoil.files.place import Place
 
 app = typer.Typer()
 federate = typer.Typer(no_args_is_help=True, help="Train one fraud detector across banks, with differential privacy.")
 app.add_typer(federate, name="federate")
-
-with_reading_options = with_group(deploy.READING_OPTIONS, "reading")
 
 Page = Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help="Write the report as HTML.")]
 Federated = Annotated[Path, typer.Argument(metavar="MODEL", help="A model from `federate train`.")]
@@ -90,28 +89,22 @@ def ledger(
     json: Json = None,
 ) -> None:
     """Show a bank's privacy budget and what has been spent from it."""
-    import json as text
+    from json import dumps
 
-    from counterfoil.privacy.ledger import PrivacyLedger
+    from counterfoil.privacy.ledger import PrivacyLedger, ledger_file
     from counterfoil.report.federation import LEDGER
     from counterfoil.report.page import write_text
 
-    if path.is_dir():
-        from counterfoil.federated.flare.folders import BankFolder
-
-        path = PrivacyLedger(BankFolder(path).ledger).path or path
-    check_outputs([json], [path])
+    check_outputs([json], [ledger_file(path)])
     if budget is None and budget_delta is not None:
         budget = PrivacyLedger(path).summary()["budget"]["epsilon"]
-    summary = (
-        PrivacyLedger(path) if budget is None else PrivacyLedger.with_budget(path, budget, budget_delta)
-    ).summary()
+    opened = PrivacyLedger(path) if budget is None else PrivacyLedger.with_budget(path, budget, budget_delta)
+    summary = opened.summary()
     if json == STDOUT:
-        print(text.dumps(summary, indent=2))
-        return
+        return print(dumps(summary, indent=2))
     LEDGER.show(summary)
     if json:
-        write_text(text.dumps(summary, indent=2) + "\n", json)
+        write_text(dumps(summary, indent=2) + "\n", json)
 
 
 @federate.command()

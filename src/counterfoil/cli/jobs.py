@@ -1,6 +1,7 @@
-"""The terms of a federated job, as options."""
+"""The groups of options that the `federate` commands share: a job's terms, and how a bank's file is read."""
 
 from counterfoil.cli.groups import option, with_group
+from counterfoil.cli.options import DATA_OPTIONS, READING
 
 PRIVACY, TRAINING = "Privacy", "Training"
 
@@ -17,5 +18,10 @@ JOB_OPTIONS = {
     "label_delay": option("--label-delay", str, "7d", "How long a label takes to be known, in a ledger.", TRAINING),
     "seed": option("--seed", int, "N", "Of splits and first weights. Privacy noise is never seeded.", TRAINING),
 }
+# The public schema settles the roles.
+READING_OPTIONS = {
+    name: given for name, given in DATA_OPTIONS.items() if given.__metadata__[0].rich_help_panel == READING
+}
 
 with_job_options = with_group(JOB_OPTIONS, "terms")
+with_reading_options = with_group(READING_OPTIONS, "reading")

@@ -1,6 +1,7 @@
 """The public schema, and the features that follow from it alone."""
 
 import logging
+from pathlib import Path
 
 import polars as pl
 
@@ -10,7 +11,8 @@ from counterfoil.fraud.detector import Form
 from counterfoil.fraud.inputs import Inputs, check_label, choose_inputs
 from counterfoil.fraud.settings import Settings
 from counterfoil.history.marks import money_columns
-from counterfoil.privacy.ledger import Unit
+from counterfoil.privacy.guarantee import Unit
+from counterfoil.schema.given import read_schema
 from counterfoil.schema.leaks import label_leaks
 from counterfoil.schema.model import NUMERIC, Column, Roles, Schema
 
@@ -19,6 +21,13 @@ log = logging.getLogger(__name__)
 MOST_OUTSIDE = 0.5
 OPPOSITES = [("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y")]
 DTYPES = {"date": pl.Date(), "timestamp": pl.Datetime("us"), **dict.fromkeys(NUMERIC, pl.Float64())}
+
+
+def agreed(given: Schema | str | Path) -> Schema:
+    """A public schema, once it is known that a detector can be trained on it."""
+    schema = given if isinstance(given, Schema) else read_schema(Path(given).expanduser())
+    public_inputs(schema, Settings.of())
+    return schema
 
 
 def unit_of(schema: Schema) -> Unit:

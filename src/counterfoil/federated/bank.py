@@ -12,8 +12,9 @@ from counterfoil.federated import boosting, calibration, network, survey
 from counterfoil.federated.agreement import classes_of, public_inputs, unit_of
 from counterfoil.federated.holdings import Holdings
 from counterfoil.federated.job import Stage
-from counterfoil.federated.messages import MOST_REFUSAL, Reply, Request
-from counterfoil.fraud.bins import BLANK, MOST_CODES
+from counterfoil.federated.messages import Reply, Request
+from counterfoil.federated.wire import MOST_REFUSAL
+from counterfoil.fraud.bins import BLANK, MOST_CODES, Bins
 from counterfoil.privacy.accounting import check_budget
 from counterfoil.privacy.ledger import OverBudget, PrivacyLedger
 from counterfoil.schema.model import Schema
@@ -110,20 +111,22 @@ def _difference(own: Schema, other: Schema) -> str | None:
 def _check_request(request: Request, stage: Stage, features: pl.Schema) -> None:
     """All is checked before a row is read, since a failure that depended on the rows would be a release."""
     try:
-        for bins in request.bins:
-            is_number = bins.edges is not None and bins.edges.ndim == 1 and bins.edges.dtype == float
-            listed = bins.categories or []
-            is_category = bins.edges is None and len(set(listed)) == len(listed) and bins.other in (0, len(listed))
-            fits = is_number if features[bins.name].is_float() else is_category
-            if not fits or bins.size > MOST_CODES + 1 or bins.blank != BLANK:
-                raise ValueError("bins that do not fit")
-        if len(request.bins) > len(features):
-            raise ValueError("too many bins")
-        if stage in ("training", "calibration") and not (
-            request.model and request.model.columns == len(request.bins) > 0
-        ):
+        if len(request.bins) > len(features) or not all(_fits(own, features[own.name]) for own in request.bins):
+            raise ValueError("bins that do not fit")
+        has_model = request.model and request.model.columns == len(request.bins) > 0
+        if stage in ("training", "calibration") and not has_model:
             raise ValueError("a model that does not fit")
         if stage == "training":
             MODELS[request.job.model].check(request)
     except (KeyError, TypeError, ValueError) as error:
         raise _Refusal("The request is misshapen, or has numbers that are out of range.") from error
+
+
+def _fits(bins: Bins, feature: pl.DataType) -> bool:
+    if bins.size > MOST_CODES + 1 or bins.blank != BLANK:
+        return False
+    if (edges := bins.edges) is None:
+        listed = bins.categories or []
+        return not feature.is_float() and len(set(listed)) == len(listed) and bins.other in (0, len(listed))
+    # NumPy's search among edges that are out of order may let one row's value change the next row's code.
+    return feature.is_float() and edges.ndim == 1 and edges.dtype == float and bool((edges[:-1] <= edges[1:]).all())

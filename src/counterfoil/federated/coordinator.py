@@ -18,11 +18,13 @@ from counterfoil.federated.job import Job, Stage
 from counterfoil.federated.messages import Reply, Request
 from counterfoil.federated.network import NetworkTraining
 from counterfoil.federated.survey import SIZE_COUNTS, Survey
+from counterfoil.federated.wire import printable
 from counterfoil.files.atomic import check_output
 from counterfoil.fraud.alerts import AlertRule
 from counterfoil.fraud.classifiers import FEDERATED, Classifier, Encoding
+from counterfoil.fraud.coder import Coder
 from counterfoil.fraud.detector import Detector, Guarantee
-from counterfoil.fraud.scorer import Coder, Scorer
+from counterfoil.fraud.scorer import Scorer
 from counterfoil.fraud.shared import CODES
 from counterfoil.fraud.voting import Vote
 from counterfoil.progress import track
@@ -179,7 +181,7 @@ class Coordinator:
         """The usable numbers of each bank. Raises if the round cannot go on."""
         state = self.state
         read = {bank: _read(replies[bank]) for bank in state.banks if bank in replies}
-        refusals = [f"{bank} refused: {_printable(own.refusal)}" for bank, own in read.items() if own and own.refusal]
+        refusals = [f"{bank} refused: {printable(own.refusal)}" for bank, own in read.items() if own and own.refusal]
         if refusals and len(state.banks) - len(refusals) < self._min_banks:
             raise Refused("\n".join(refusals))
         for refusal in refusals if self._stage == "offer" else ():
@@ -207,9 +209,9 @@ class Coordinator:
             size = state.training.reply_size(state.job) if stage == "training" else calibration.REPLY_SIZE
         else:
             size = CODES * len(state.survey.asked(first=stage == "ranges")) + SIZE_COUNTS
-        values = reply.values
-        fits = values is not None and values.dtype == float and values.shape == (size,)
-        return values if values is not None and fits and (np.abs(values) < LARGEST_VALUE).all() else None
+        if (values := reply.values) is None or values.dtype != float or values.shape != (size,):
+            return None
+        return values if (np.abs(values) < LARGEST_VALUE).all() else None
 
 
 def _read(reply: bytes) -> Reply | None:
@@ -217,10 +219,6 @@ def _read(reply: bytes) -> Reply | None:
         return Reply.from_bytes(reply)
     except CounterfoilError:
         return None
-
-
-def _printable(text: str) -> str:
-    return "".join(filter(str.isprintable, text))
 
 
 def _count(tally: dict[str, int], banks: list[str]) -> None:

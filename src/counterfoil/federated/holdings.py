@@ -9,7 +9,8 @@ import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.fraud.bins import Bins, encode
-from counterfoil.fraud.inputs import Inputs, examples_of
+from counterfoil.fraud.examples import examples_of
+from counterfoil.fraud.inputs import Inputs
 from counterfoil.fraud.shared import ROWS_AT_ONCE
 from counterfoil.privacy.noise import poisson_sample
 
@@ -57,12 +58,10 @@ class Holdings:
 
     def clipped_totals(self, cells: Array, size: int, amounts: list[Array], reach: float) -> Array:
         """(amounts, size): the rows' amounts summed by cell, each unit's share cut to an L2 norm of `reach`."""
-        parts = amounts
-        if self.units is None:
-            factors = reach / np.maximum(reach, np.sqrt(sum(part**2 for part in parts)))
-        else:
-            pairs, pair = np.unique(self.units * size + cells, return_inverse=True)
-            parts, (units, cells) = [np.bincount(pair, amount) for amount in amounts], np.divmod(pairs, size)
-            norms = np.sqrt(np.bincount(units, sum(part**2 for part in parts)))
-            factors = (reach / np.maximum(reach, norms))[units]
-        return np.array([np.bincount(cells, part * factors, size) for part in parts])
+        if self.units is None or self.sizes is None:
+            factors = reach / np.maximum(reach, np.sqrt(sum(amount**2 for amount in amounts)))
+            return np.array([np.bincount(cells, amount * factors, size) for amount in amounts])
+        places, units = self.units * size + cells, len(self.sizes)
+        own = np.array([np.bincount(places, amount, units * size).reshape(units, size) for amount in amounts])
+        factors = reach / np.maximum(reach, np.sqrt(np.einsum("auc,auc->u", own, own)))
+        return factors @ own

@@ -1,8 +1,6 @@
 """What a bank does with the federated model on its own side: combine and compare. Nothing is released."""
 
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -11,13 +9,14 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud.detector import Detector
-from counterfoil.fraud.inputs import examples_of
+from counterfoil.fraud.examples import examples_of
 from counterfoil.fraud.metrics import FEWEST_TO_CONCLUDE, Bootstrap, measure
 from counterfoil.fraud.settings import Settings, duration_text
 from counterfoil.fraud.training import train
 from counterfoil.history.features import FRAUD, GENUINE
 from counterfoil.history.marks import labels
 from counterfoil.prepare.rarity import FEWEST
+from counterfoil.progress import quiet
 from counterfoil.stats.intervals import around
 
 Figures = dict[str, Any]
@@ -37,17 +36,6 @@ def train_local(frame: pl.DataFrame, federated: Detector, *, combined: bool, **s
     own = Settings.of(**{"seed": federated.settings.seed, "label_delay": delay} | settings)
     with quiet("counterfoil.fraud"):  # its remarks are on a test whose rows have trained the federated model
         return train(frame, federated.inputs.data, own, federated=federated.scorer if combined else None)[0]
-
-
-@contextmanager
-def quiet(package: str) -> Iterator[None]:
-    logger = logging.getLogger(package)
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        yield
-    finally:
-        logger.setLevel(level)
 
 
 def scores_of(detector: Detector, frame: pl.DataFrame, past: pl.DataFrame | None = None) -> Array:

@@ -10,13 +10,12 @@ from safetensors import SafetensorError
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.federated.job import Job
+from counterfoil.federated.wire import MOST_BYTES, MOST_REFUSAL
 from counterfoil.fraud.bins import Bins
 from counterfoil.fraud.shared import LARGEST, Forest, Network
 from counterfoil.schema.model import Schema
 from counterfoil.store.record import Record, Stored
 
-MOST_BYTES = 64 * 1024**2
-MOST_REFUSAL = 1000  # characters
 JSON = "json"
 
 

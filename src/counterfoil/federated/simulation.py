@@ -15,7 +15,6 @@ from counterfoil.federated.local import (
     Figures,
     can_train_alone,
     figures,
-    quiet,
     scores_of,
     side_by_side,
     three_ways,
@@ -24,7 +23,7 @@ from counterfoil.federated.local import (
 from counterfoil.federated.world import World
 from counterfoil.fraud.detector import Detector
 from counterfoil.privacy.accounting import EPSILONS
-from counterfoil.progress import track
+from counterfoil.progress import quiet, track
 
 EPSILON_FACTORS = (0.25, 0.5, 2, 4)
 CURVE_POINTS, CURVE_ROWS = 20, 30_000

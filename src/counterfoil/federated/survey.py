@@ -11,11 +11,13 @@ from counterfoil.arrays import Array
 from counterfoil.federated.holdings import Holdings
 from counterfoil.fraud.bins import BLANK, MOST_CODES, Bins
 from counterfoil.fraud.shared import CODES
-from counterfoil.privacy.domain import LOG_GRID, histogram, used
+from counterfoil.privacy.domain import used
 from counterfoil.privacy.noise import noisy
 from counterfoil.schema.model import NUMERIC, Column
 from counterfoil.store.record import Record, Stored
 
+_POWERS = 2.0 ** np.arange(-20, 53)
+LOG_GRID = np.concatenate([-_POWERS[::-1], _POWERS])  # edges of cells, of which the middle one holds zero
 SIZE_SHARE = 0.2  # of a survey round's budget, for the numbers of units, of frauds and of rows
 SIZE_COUNTS = 3
 LONGEST = 12  # log2 of the most rows a unit is counted as having
@@ -31,10 +33,12 @@ NEGLIGIBLE, FAR = 1e-5, 100
 def counts(holdings: Holdings, bins: list[Bins], noise_multiplier: float) -> Array:
     """At a bank: noisy counts of units by code for each column, then the sizes. In all, one Gaussian release."""
     deviation, size_deviation = deviations(len(bins), noise_multiplier)
-    columns = [histogram(codes, CODES, holdings.units, deviation) for codes in holdings.codes(bins).T] if bins else []
+    # A unit has a weight of 1, which is shared out over its rows.
+    weights = None if holdings.sizes is None else (1 / holdings.sizes).repeat(holdings.sizes)
+    columns = [np.bincount(codes, weights, CODES) for codes in holdings.codes(bins).T] if bins else []
     lengths = 0 if holdings.sizes is None else np.minimum(np.log2(holdings.sizes) / LONGEST, 1).sum()
-    classes = histogram(holdings.fraud.astype(int), 2, holdings.units, size_deviation)
-    return np.concatenate([*columns, classes, noisy(np.array([lengths]), size_deviation)])
+    sizes = np.append(np.bincount(holdings.fraud, weights, 2), lengths)
+    return np.append(noisy(np.ravel(columns), deviation), noisy(sizes, size_deviation))
 
 
 def deviations(columns: int, noise_multiplier: float) -> tuple[float, float]:

@@ -24,6 +24,7 @@ from counterfoil.stats.split import owners
 
 BANKS = (2, 100)
 TEST_SHARE = 0.3
+DEALING, HOLDING_OUT = 1, 2  # each has lots of its own
 FEWEST_UNITS = 10
 WILDNESS = 100  # times the size of the honest reply
 NO_LIMIT = 1e9, 0.999  # a simulation releases nothing, so its ledgers need no real budget
@@ -31,9 +32,17 @@ NO_LIMIT = 1e9, 0.999  # a simulation releases nothing, so its ledgers need no r
 Step = Callable[[bytes], bytes]
 
 
-def _stream(seed: int, number: int) -> np.random.Generator:
-    """A stream of its own, since rows that were drawn or shuffled with the same seed would be split by their values."""
-    return np.random.default_rng(seed).spawn(2)[number]
+def _lots(frame: pl.DataFrame, schema: Schema, seed: int, purpose: int) -> Array:
+    """For each row, its unit's lot from 0 to 1, which follows from the seed and that unit alone.
+
+    After a seeded shuffle, one unit more would change which of all the others the model is trained on.
+    """
+    if account := schema.roles.account:
+        keys = frame[account].hash()
+    else:  # equal rows are told apart by counting them
+        keys = frame.select(schema.names).hash_rows().to_frame("row")
+        keys = keys.with_columns(repeat=pl.int_range(pl.len()).over("row")).hash_rows()
+    return (keys.hash(seed).hash(purpose).to_numpy() >> 11) / 2**53
 
 
 def deal(
@@ -42,11 +51,13 @@ def deal(
     """Share whole units out: at random, or in the order of a column, which makes the banks unlike each other."""
     if not BANKS[0] <= banks <= BANKS[1]:
         raise CounterfoilError(f"A simulation has from {BANKS[0]} to {BANKS[1]} banks, not {banks}.")
-    _, first, owner = np.unique(owners(frame, schema), return_index=True, return_inverse=True)
-    keys = [_stream(seed, 1).random(len(first))]
-    keys += [frame[by].gather(first).rank("dense").fill_null(0).to_numpy()] if by else []
+    lots = _lots(frame, schema, seed, DEALING)
+    if by:
+        _, first, owner = np.unique(owners(frame, schema), return_index=True, return_inverse=True)
+        order = np.lexsort([lots[first], frame[by].gather(first).rank("dense").fill_null(0).to_numpy()])
+        lots = np.argsort(order)[owner] / len(first)
     ends = np.cumsum(np.arange(1.0, banks + 1) ** (-2 if uneven else 0))
-    bank = np.searchsorted(ends / ends[-1] * len(first), np.argsort(np.lexsort(keys)), side="right")[owner]
+    bank = np.searchsorted(ends / ends[-1], lots, side="right")
     return {f"bank {place + 1}": frame.filter(bank == place) for place in range(banks)}
 
 
@@ -64,15 +75,14 @@ class World:
 
     @classmethod
     def of(cls, frames: Mapping[str, pl.DataFrame], schema: Schema, seed: int) -> Self:
-        account, rng = schema.roles.account, _stream(seed, 0)
-        parts, held = [], []
+        account, parts, held = schema.roles.account, [], []
         for place, (name, frame) in enumerate(frames.items()):
             units, owner = np.unique(owners(frame, schema), return_inverse=True)
             if len(units) < FEWEST_UNITS:
                 raise CounterfoilError(
                     f"{name} has {len(units)} {'accounts' if account else 'rows'}, and a bank needs {FEWEST_UNITS}."
                 )
-            held.append(rng.permutation(len(units))[owner] < round(TEST_SHARE * len(units)))
+            held.append(_lots(frame, schema, seed, HOLDING_OUT) < TEST_SHARE)
             # Two banks may use the same account number for different people.
             own = [pl.Series(account, owner * len(frames) + place)] if account else []
             parts.append(frame.select(schema.names).with_columns(own))

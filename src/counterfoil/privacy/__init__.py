@@ -1,1 +1,1 @@
-"""Differential privacy: noise, accounting, the ledger of what was spent, and audits."""
+"""Differential privacy: noise, accounting, DP-SGD and the ledger of what was spent."""

@@ -4,13 +4,15 @@ from typing import Literal
 
 from counterfoil.store.record import Record
 
+Unit = Literal["account", "row"]
+
 
 class Guarantee(Record):
     """(epsilon, delta)-differential privacy for adding or removing one unit."""
 
     epsilon: float
     delta: float
-    unit: Literal["account", "row"]
+    unit: Unit
     account: str | None = None  # the column that tells units apart
 
     def __str__(self) -> str:

@@ -13,12 +13,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self
 
 from counterfoil.errors import CounterfoilError
+from counterfoil.privacy.guarantee import Unit
 
-Unit = Literal["account", "row"]
-
+IN_FOLDER = "privacy.ledger"  # a bank's ledger, in its folder
 VERSION, APPLICATION = 1, 0x43464C47
 DEFAULT_TOTAL_DELTA = 1e-5
 ROUNDING = 1 + 1e-9  # so that ten jobs of 0.1 fit a budget of 1
@@ -35,11 +35,19 @@ class OverBudget(CounterfoilError):
     """The ledger refuses to pay."""
 
 
+def ledger_file(path: str | Path) -> Path:
+    """The file that `path` is, or the one in the bank's folder that it is."""
+    path = Path(path).expanduser()
+    if path.is_dir() and not (path / IN_FOLDER).is_file():  # a lost ledger must not come back as a fresh budget
+        raise CounterfoilError(f"There is no privacy ledger in the folder {path}.")
+    return path / IN_FOLDER if path.is_dir() else path
+
+
 class PrivacyLedger:
-    """Open the ledger at `path`. `PrivacyLedger.with_budget` makes one. Processes and threads may share it."""
+    """Open the ledger in a file or a bank's folder. `with_budget` makes one. Processes and threads may share it."""
 
     def __init__(self, path: str | Path | None, *, create: bool = False) -> None:
-        self.path = None if path is None else Path(path).expanduser()
+        self.path = None if path is None else ledger_file(path)
         if self.path and not create and not self.path.is_file():
             raise CounterfoilError(
                 f"There is no privacy ledger {self.path}. Start one with: counterfoil federate ledger {self.path} "

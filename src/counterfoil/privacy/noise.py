@@ -11,10 +11,8 @@ from counterfoil.arrays import Array
 BITS = 52
 GRID_BITS = 12  # a noisy value is a multiple of about its deviation over 2**12
 
-Size = int | tuple[int, ...]
 
-
-def uniform(size: Size) -> Array:
+def uniform(size: int | tuple[int, ...]) -> Array:
     """Numbers strictly between 0 and 1."""
     words = np.frombuffer(os.urandom(8 * int(np.prod(size))), np.uint64)
     return (((words >> np.uint64(64 - BITS)).view(np.int64) + 0.5) * 2.0**-BITS).reshape(size)
@@ -32,13 +30,10 @@ def noisy(values: Array | float, deviation: float) -> Array:
     return np.rint((values + deviation * ndtri(uniform(np.shape(values)))) / step) * step
 
 
-def gumbel(size: Size) -> Array:
-    return -np.log(-np.log(uniform(size)))
-
-
 def choose(scores: Array, epsilon: float, sensitivity: float = 1.0) -> int:
     """The exponential mechanism: the place of a high score. It costs `epsilon`, or `epsilon**2 / 8` of zCDP."""
-    return int(np.argmax(scores * (epsilon / (2 * sensitivity)) + gumbel(len(scores))))
+    gumbel = -np.log(-np.log(uniform(len(scores))))
+    return int(np.argmax(scores * (epsilon / (2 * sensitivity)) + gumbel))
 
 
 def poisson_sample(units: int, rate: float) -> Array:
@@ -53,9 +48,3 @@ def poisson_sample(units: int, rate: float) -> Array:
         last = parts[-1][-1]
     places = np.concatenate(parts)
     return places[places < units].astype(np.int64)
-
-
-def one_row_each(units: Array) -> Array:
-    """The place of one random row of each unit."""
-    order = np.argsort(uniform(len(units)))
-    return order[np.unique(units[order], return_index=True)[1]]

@@ -12,7 +12,8 @@ from counterfoil.federated.flare import workspace
 from counterfoil.federated.flare.folders import BankFolder, Federation, Kit
 from counterfoil.federated.flare.launcher import BEYOND_LOOPBACK
 from counterfoil.federated.flare.network import is_certified, is_loopback
-from counterfoil.federated.flare.process import MOST_BYTES, Child, open_mailbox
+from counterfoil.federated.flare.process import Child, open_mailbox
+from counterfoil.federated.wire import MOST_BYTES
 
 logger = logging.getLogger(__name__)
 

@@ -14,6 +14,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.federated.flare import identity
 from counterfoil.federated.flare.job import ADMIN, SERVER
 from counterfoil.files.atomic import atomic
+from counterfoil.privacy.ledger import IN_FOLDER
 from counterfoil.schema.model import Schema
 
 BANK_NAME = r"[a-z][a-z0-9-]{0,39}"
@@ -184,7 +185,7 @@ class CoordinatorFolder(_Folder):
 class BankFolder(_Folder):
     def __init__(self, path: str | Path) -> None:
         super().__init__(path)
-        self.key, self.ledger, self.sent = self.path / "bank.key", self.path / "privacy.ledger", self.path / "sent"
+        self.key, self.ledger, self.sent = self.path / "bank.key", self.path / IN_FOLDER, self.path / "sent"
         self._kit = self.path / "bank.kit"
 
     def found(self, name: str) -> Path:

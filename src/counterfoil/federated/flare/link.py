@@ -10,7 +10,8 @@ from counterfoil.federated.flare import workspace
 from counterfoil.federated.flare.folders import CoordinatorFolder
 from counterfoil.federated.flare.job import write_job
 from counterfoil.federated.flare.network import LOOPBACK, is_certified
-from counterfoil.federated.flare.process import MOST_BYTES, POLL_SECONDS, Child, Event, open_mailbox, printable
+from counterfoil.federated.flare.process import POLL_SECONDS, Child, Event, open_mailbox
+from counterfoil.federated.wire import MOST_BYTES, printable
 
 logger = logging.getLogger(__name__)
 

@@ -20,7 +20,6 @@ from counterfoil.errors import CounterfoilError
 
 LAUNCHER = (sys.executable, "-P", "-m", "counterfoil.federated.flare.launcher")
 MAILBOX = "COUNTERFOIL_MAILBOX"
-MOST_BYTES = 64 * 1024**2  # of one request or reply
 POLL_SECONDS = 0.25
 STOP_SECONDS = 10
 
@@ -115,8 +114,3 @@ def open_mailbox() -> Iterator[Mailbox]:
         listener.listen()
         listener.settimeout(POLL_SECONDS)
         yield Mailbox(listener)
-
-
-def printable(text: str, most: int = 500) -> str:
-    """Another party's text, made safe for a terminal."""
-    return "".join(character if character.isprintable() else " " for character in text[:most])

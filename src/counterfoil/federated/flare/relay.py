@@ -20,7 +20,8 @@ from nvflare.apis.impl.controller import Controller
 from nvflare.apis.shareable import Shareable, make_reply
 from nvflare.apis.signal import Signal
 
-from counterfoil.federated.flare.process import MAILBOX, MOST_BYTES, POLL_SECONDS
+from counterfoil.federated.flare.process import MAILBOX, POLL_SECONDS
+from counterfoil.federated.wire import MOST_BYTES
 
 TOPIC, BODY, NUMBER = "counterfoil", "body", "number"
 # A bank answers within HOLD_SECONDS, if only to say that it is still at work, so silence means that it is lost.

@@ -7,7 +7,8 @@ from counterfoil.federated.flare import workspace
 from counterfoil.federated.flare.folders import CoordinatorFolder
 from counterfoil.federated.flare.launcher import BEYOND_LOOPBACK
 from counterfoil.federated.flare.network import EVERYWHERE, LOOPBACK, is_free, is_loopback
-from counterfoil.federated.flare.process import Child, printable
+from counterfoil.federated.flare.process import Child
+from counterfoil.federated.wire import printable
 
 logger = logging.getLogger(__name__)
 
