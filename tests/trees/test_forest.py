@@ -26,6 +26,14 @@ def test_the_evaluator_gives_what_xgboost_gives(trained, rows):
     np.testing.assert_allclose(forest.margins(features[:, :rows]), expected[:rows], atol=1e-5)
 
 
+@pytest.mark.parametrize("feature", [0, 3])
+def test_splits_that_a_whole_batch_agrees_on_are_passed_rightly(trained, feature):
+    forest, features, expected = trained
+    order = np.argsort(features[feature])
+    np.testing.assert_allclose(forest.margins(features[:, order]), expected[order], atol=1e-5)
+    np.testing.assert_allclose(forest.margins(features[:, [7] * 100]), expected[[7] * 100], atol=1e-5)
+
+
 @pytest.mark.parametrize("is_zero", [False, True])
 def test_a_gated_forest_speaks_for_one_side_only(trained, is_zero):
     forest, features, _ = trained

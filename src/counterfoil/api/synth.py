@@ -53,7 +53,9 @@ def synth(
         given = settings | {"accounts_table": accounts_table}
         return synth_private(data, output, report, HELD_OUT_SHARE, wishes, options, **given)
     request = Request(**wishes)
-    source, accounts = load_sources(data, accounts_table, options)
+    source, accounts = load_sources(
+        data, accounts_table, options, None if report else settings | {"seed": request.seed}
+    )
     request.check_for(source.schema)
     if request.first:
         check_continues(choose(settings.get("method"), source.schema.shape, FitSettings()))

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Unpack
 
+from counterfoil.api.large import Thinned, load_to_learn
 from counterfoil.api.model import Content, Model
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import check_output
@@ -82,7 +83,7 @@ def fit(
         from counterfoil.api.private_twins import fit_private
 
         return fit_private(data, options, accounts_table=accounts_table, **given)
-    return fit_sources(*load_sources(data, accounts_table, options), options, **given)
+    return fit_sources(*load_sources(data, accounts_table, options, given), options, **given)
 
 
 def files_named(options: Options, settings: dict[str, Any]) -> list[Any]:
@@ -90,8 +91,11 @@ def files_named(options: Options, settings: dict[str, Any]) -> list[Any]:
     return [options.get("schema"), *(settings.get(name) for name in (*PATH_SETTINGS, "holdout"))]
 
 
-def load_sources(data: Any, accounts_table: Any, options: Options) -> tuple[Source, Source | None]:
-    source = load(data, **options)
+def load_sources(
+    data: Any, accounts_table: Any, options: Options, settings: dict[str, Any] | None
+) -> tuple[Source, Source | None]:
+    """Given the fit's `settings`, a very large ledger is read only as far as it is learned."""
+    source = load(data, **options) if settings is None else load_to_learn(data, options, settings)
     if (label := source.schema.roles.label) and source.frame[label].drop_nulls().n_unique() < 2:
         raise CounterfoilError(f"The label {label!r} has only one class. Leave --label out to learn it as it is.")
     if accounts_table is None:
@@ -135,7 +139,8 @@ def fit_plain(
         raise CounterfoilError("--plot-epoch goes with --training-report.")
     diary = Diary(tuple(plot_epochs)) if training_report else None
     table = (accounts.frame, accounts.schema) if accounts else None
-    twin = learn(source.frame, source.schema, accounts=table, diary=diary, **settings)
+    thinning = source.thinning if isinstance(source, Thinned) else None
+    twin = learn(source.frame, source.schema, accounts=table, diary=diary, thinning=thinning, **settings)
     if training_report and diary:
         from counterfoil.report.training import write_training_report
 

@@ -15,6 +15,7 @@ from counterfoil.generators.request import check_seed
 from counterfoil.generators.settings import FitSettings
 from counterfoil.generators.table_twin import TableTwin
 from counterfoil.prepare.rarity import FEWEST
+from counterfoil.prepare.thinning import Thinning
 from counterfoil.schema.model import Column, Schema
 
 logger = logging.getLogger(__name__)
@@ -32,11 +33,12 @@ def learn(
     max_time: float | None = None,
     keep_categories: bool = False,
     accounts: tuple[pl.DataFrame, Schema] | None = None,
+    thinning: Thinning | None = None,
     **training: Any,
 ) -> TableTwin | LedgerTwin:
     """Fit `method` within `max_time` seconds. With `keep_categories`, no category or text is private.
 
-    `training` has the other fields of `FitSettings`.
+    `thinning` says that `frame` is the part of a ledger that it kept. `training` has the other fields of `FitSettings`.
     """
     check_seed(seed)
     if max_time is not None and not max_time > 0:
@@ -61,7 +63,7 @@ def learn(
         seed = seed_of_run(settings.checkpoint, frame, schema, method, seed)
     rng = np.random.default_rng(seed)
     if schema.shape == "ledger":
-        return LedgerTwin.fit(frame, schema, accounts, method, rng, settings)
+        return LedgerTwin.fit(frame, schema, accounts, method, rng, settings, thinning)
     return TableTwin.fit(frame, schema, method, rng, settings)
 
 

@@ -28,9 +28,9 @@ class Attributes(Record):
 
     @classmethod
     def fit(
-        cls, frame: pl.DataFrame, schema: Schema, keys: pl.Series, rng: np.random.Generator
+        cls, frame: pl.DataFrame, schema: Schema, keys: pl.Series, thinned: bool, rng: np.random.Generator
     ) -> tuple["Attributes", Table]:
-        """`keys` are the ledger's accounts, in the order of their codes."""
+        """`keys` are the ledger's accounts, in the order of their codes; if `thinned`, only some of them."""
         if (key := match_name(keys.name, frame.columns)) is None:
             raise CounterfoilError(f"The accounts table needs the ledger's account column, {keys.name!r}.")
         if frame[key].n_unique() < len(frame):
@@ -42,7 +42,7 @@ class Attributes(Record):
             logger.warning(
                 f"{places.null_count():,} accounts of the ledger are not in the accounts table and count as blank rows."
             )
-        if unused := len(frame) - places.count():
+        if not thinned and (unused := len(frame) - places.count()):
             logger.info(f"{unused:,} rows of the accounts table have no transactions and are left out.")
         rows = frame.drop(key).select(pl.all().gather(places))
         if not rows.width:
@@ -50,7 +50,14 @@ class Attributes(Record):
         own = Schema(
             shape="table", columns=[schema[name] for name in rows.columns], roles=Roles(keep=schema.roles.keep)
         )
-        preparation, table = Preparation.fit(rows, own, np.arange(len(rows)), find_rules(rows, own), rng)
+        preparation, table = Preparation.fit(
+            rows,
+            own,
+            np.arange(len(rows)),
+            find_rules(rows, own),
+            rng,
+            whole=lambda name: [frame[name]] if len(frame) > len(rows) else [],
+        )
         renamed = replace(
             table,
             columns={PREFIX + name: values for name, values in table.columns.items()},

@@ -1,5 +1,6 @@
 """Cutting a column into ordered bins that each hold at least five units."""
 
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -53,12 +54,14 @@ class NumberBins(Record):
 
     def index(self, values: Array) -> Array:
         """The nearest bin of each value; -1 for a blank."""
+        return np.where(np.isnan(values), -1, self._borders.searchsorted(values))
+
+    @cached_property
+    def _borders(self) -> Array:
         single, below, above = ~np.isnan(self.exact), self.high[:-1], self.low[1:]
         # What lies between a range and a single value belongs to the range, or that value would gain.
-        borders = np.where(
-            single[:-1] == single[1:], (below + above) / 2, np.where(single[:-1], below + 0.5, above - 0.5)
-        )
-        return np.where(np.isnan(values), -1, self.grid.values(borders).searchsorted(values))
+        beside_single = np.where(single[:-1], below + 0.5, above - 0.5)
+        return self.grid.values(np.where(single[:-1] == single[1:], (below + above) / 2, beside_single))
 
     def is_common(self, bins: Array) -> Array:
         """Whether each is a single value's bin, among bins of which many are not."""
@@ -203,7 +206,10 @@ class CodeBins(Record):
     def draw(self, bins: Array, rng: np.random.Generator) -> Array:
         if len(self) == len(self.order):
             return self.order[bins]
-        mass = np.concatenate([[0], np.cumsum(self.weights[self.order])])
-        start, end = self.starts[bins], self.starts[bins + 1]
+        mass, start, end = self._mass_before, self.starts[bins], self.starts[bins + 1]
         places = mass.searchsorted(rng.uniform(mass[start], mass[end]), side="right") - 1
         return self.order[np.minimum(places, end - 1)]
+
+    @cached_property
+    def _mass_before(self) -> Array:
+        return np.concatenate([[0], np.cumsum(self.weights[self.order])])

@@ -5,11 +5,21 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from counterfoil.arrays import Array
-from counterfoil.prepare.table import Codes, Table
+from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Grid, Table
 from counterfoil.prepare.vocabulary import Vocabulary
 
 MOST_LABELS = 3  # two classes and a blank
 OPENING = "\0opening balance"
+
+
+@dataclass(frozen=True)
+class Extras:
+    """Accounts outside a large ledger's random part, which are there for their frauds alone. They come last."""
+
+    first: int
+    # The share of the ledger's ordinary rows that the book has, if it has every fraud with its whole account.
+    share: float | None
+    unseen: Array  # for each row, what the rows that were left out have added to its balance
 
 
 @dataclass(frozen=True)
@@ -29,6 +39,24 @@ class Book:
     # Too few accounts to hide among are given as several shifted copies; this is then the real row behind each row.
     originals: Array | None
     vocabularies: dict[str, Vocabulary] = field(default_factory=dict)  # what codes stand for, with nothing private left
+    extras: Extras | None = None
+
+    @property
+    def sampled(self) -> Array:
+        """For each account, whether it stands for all accounts."""
+        return np.arange(len(self.accounts)) < (self.extras.first if self.extras else np.inf)
+
+    @property
+    def balance(self) -> Array:
+        """After each row, in a book with opening balances."""
+        assert self.opening is not None
+        return balances(self.account, self.amount, self.opening) + (self.extras.unseen if self.extras else 0)
+
+    def within_a_day(self, name: str) -> Grid:
+        """The grid that a column of dates or times lies on when it counts from some midnight."""
+        grid = self.rows.fields[name]
+        assert isinstance(grid, Grid)
+        return Grid(decimals=grid.decimals, step=int(np.gcd(grid.step, SECONDS_A_DAY * 10**grid.decimals)))
 
     @property
     def label(self) -> str | None:

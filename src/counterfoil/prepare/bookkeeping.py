@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
 from counterfoil.arrays import Array
-from counterfoil.prepare.book import Book, balances
+from counterfoil.prepare.book import Book, Extras, balances
 from counterfoil.prepare.numbers import shift_factor, shifted
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.prepare.table import Codes, Table, same
-from counterfoil.schema.ledger import Ledger
-from counterfoil.schema.model import Roles
+from counterfoil.prepare.thinning import Thinning
+from counterfoil.schema.ledger import Ledger, to_ledger
+from counterfoil.schema.model import Roles, Schema
 
 COPIES = 12
 MOST_COPIED_ROWS = 100_000
@@ -54,6 +56,30 @@ def book_of(ledger: Ledger, table: Table, roles: Roles, attributes: Table | None
         originals=None,
     )
     return book if len(first) >= FEWEST else _in_copies(book, rng)
+
+
+def thinned_ledger(frame: pl.DataFrame, schema: Schema, thinning: Thinning) -> tuple[Ledger, Extras | None]:
+    """The ledger of the rows that `thinning` kept. Only the random part tells how the file is written."""
+    sampled = thinning.is_sampled(frame)
+    if sampled.all() or not thinning.frauds:
+        return to_ledger(frame, schema), None
+    own, other = to_ledger(frame.filter(sampled), schema), to_ledger(frame.filter(~sampled), schema, quiet=True)
+    first, unseen, balance = int(own.account[-1]) + 1, np.zeros(len(frame), np.int64), None
+    if own.balance is not None and other.balance is not None:
+        balance = np.concatenate([own.balance, other.balance])
+        opening = (other.balance - other.amount)[np.diff(other.account, prepend=-1) != 0]
+        unseen[len(own.rows) :] = other.balance - balances(other.account, other.amount, opening)
+    ledger = replace(
+        own,
+        rows=pl.concat([own.rows, other.rows]),
+        order=np.concatenate([np.flatnonzero(sampled)[own.order], np.flatnonzero(~sampled)[other.order]]),
+        account=np.concatenate([own.account, first + other.account]),
+        amount=np.concatenate([own.amount, other.amount]),
+        balance=balance,
+    )
+    if thinning.frauds.days_before is not None:
+        return ledger, Extras(first, None, unseen)
+    return ledger, Extras(first, len(own.rows) / thinning.rows, np.zeros_like(unseen))
 
 
 def _only(table: Table, names: list[str], also_ordered: str | None = None) -> Table:

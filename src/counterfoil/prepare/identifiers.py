@@ -1,16 +1,17 @@
 """New identifiers with the shape of the real ones, valid check digits, and no real one among them."""
 
-import re
+import math
 import string
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Literal
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain
 
 import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
+from counterfoil.prepare.check_digits import Check, check_of, code_points, fill_in
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.prepare.scramble import scramble
 from counterfoil.store.record import Record
@@ -18,21 +19,22 @@ from counterfoil.store.record import Record
 MOST_SHAPES = 20
 MOST_EXAMINED = 5_000
 MOST_SERIALS = 10**15
+MOST_GAPS = 20_000
+CHUNK = 100_000  # values that are held as code points at once
 INT64_DIGITS = 19
 LEAST_ROOM, ROOM_PER_VALUE = 10**6, 20  # unused serial numbers to look for
 NARROWEST_GAP = 80  # its ends can still be rounded to tens
-VALID_SHARE = 0.9  # of the values, for a check digit to count despite a few typing slips
 USUAL_SHARE = 0.1  # of the values, for a class of characters to be allowed in a place
 CLASSES = (string.digits, string.ascii_uppercase, string.ascii_lowercase)
 HEX = (string.digits + "abcdef", string.digits + "ABCDEF")
-_IBAN = re.compile(r"[A-Z]{2}\d\d( ?[A-Z0-9]){11,30}")
+_POWERS = 10 ** np.arange(INT64_DIGITS)
 
 
 class Shape(Record):
     """The characters allowed in each place. The last free places spell a serial number from unused ranges."""
 
     alphabets: list[str]
-    check: Literal["luhn", "iban"] | None
+    check: Check | None
     weight: int
     gaps: list[tuple[int, int]] = []  # the first serial number and the size of each, ascending
 
@@ -41,45 +43,41 @@ class Shape(Record):
         return sum(size for _, size in self.gaps)
 
     @classmethod
-    def fit(cls, values: Sequence[str], whole_number: bool) -> "Shape":
-        examined = values[:MOST_EXAMINED]
-        alphabets = _alphabets(examined)
-        check: Literal["luhn", "iban"] | None = None
+    def like(cls, examples: Sequence[str], whole_number: bool) -> "Shape":
+        """Without its weight and its gaps."""
+        alphabets, check = _alphabets(examples), check_of(examples)
         if whole_number:
             alphabets[0] = string.digits[1 : 9 if len(alphabets) == INT64_DIGITS else 10]
-        if _passes_iban(examined):
-            check = "iban"
-            alphabets[:4] = [*examined[0][:2], "0", "0"]
-        elif _passes_luhn(examined):
-            check = "luhn"
-            alphabets[0], alphabets[-1] = "".join(sorted({value[0] for value in examined})), "0"
-        shape = cls(alphabets=alphabets, check=check, weight=len(values))
-        shape.gaps = shape._widest_gaps(values)
-        return shape
+        if check == "iban":
+            alphabets[:4] = [*examples[0][:2], "0", "0"]
+        elif check == "luhn":
+            alphabets[0], alphabets[-1] = "".join(sorted({value[0] for value in examples})), "0"
+        return cls(alphabets=alphabets, check=check, weight=0)
 
-    def spell(self, numbers: Array, salt: int, ascending: bool) -> list[str]:
+    def spell(self, numbers: Array, salt: int, ascending: bool) -> Array:
         """A different identifier for each different number. Past the unused range they grow longer."""
-        lap, serial = np.divmod(numbers, self.room)
-        serial = serial if ascending else _shuffled(serial, self.room, salt)
+        lap, serial = np.divmod(numbers, room := self.room)
+        serial = serial if ascending else _shuffled(serial, room, salt)
         firsts, sizes = np.array(self.gaps).T
         serial = serial + (firsts + sizes - sizes.cumsum())[sizes.cumsum().searchsorted(serial, side="right")]
         letters = np.empty((len(numbers), len(self.alphabets)), np.uint32)
         spelled = self._serial_places()
         for place in reversed(range(len(self.alphabets))):
-            alphabet = _code_points([self.alphabets[place]])[0]
+            alphabet = code_points([self.alphabets[place]])[0]
             if place in spelled:
                 serial, choice = np.divmod(serial, len(alphabet))
             else:
-                choice = scramble(numbers, salt + place) % len(alphabet)
+                choice = scramble(numbers, salt + place) % len(alphabet) if len(alphabet) > 1 else 0
             letters[:, place] = alphabet[choice]
-        values: list[str] = letters.view(f"U{len(self.alphabets)}").ravel().tolist()
-        if lap.any():
-            at = min(spelled, default=0)
-            values = [f"{v[:at]}{extra or ''}{v[at:]}" for v, extra in zip(values, lap.tolist(), strict=True)]
-        if self.check == "iban":
-            return [f"{value[:2]}{98 - _iban_remainder(value):02}{value[4:]}" for value in values]
-        if self.check == "luhn":
-            return [f"{value[:-1]}{-_luhn_sum(value) % 10}" for value in values]
+        at, widths = min(spelled, default=0), _POWERS.searchsorted(lap, side="right")
+        values = np.empty(len(numbers), object)
+        for width in np.unique(widths):
+            rows = widths == width
+            digits = ord("0") + lap[rows, None] // _POWERS[:width][::-1] % 10
+            longer = np.hstack([letters[rows, :at], digits.astype(np.uint32), letters[rows, at:]])
+            if self.check:
+                fill_in(longer, self.check)
+            values[rows] = longer.view(f"U{longer.shape[1]}").ravel()
         return values
 
     def _serial_places(self) -> list[int]:
@@ -92,23 +90,37 @@ class Shape(Record):
                 places.append(place)
         return places[::-1]
 
-    def _widest_gaps(self, values: Sequence[str]) -> list[tuple[int, int]]:
-        letters, serials, size = _code_points(values), np.zeros(len(values), np.int64), 1
+    def serials(self, values: Sequence[str]) -> Array:
+        letters, serials = code_points(values), np.zeros(len(values), np.int64)
         for place in self._serial_places():
-            alphabet = _code_points([self.alphabets[place]])[0]
+            alphabet = code_points([self.alphabets[place]])[0]
             serials = serials * len(alphabet) + alphabet.searchsorted(letters[:, place]).clip(max=len(alphabet) - 1)
-            size *= len(alphabet)
-        taken = np.concatenate([[-1], np.unique(serials), [size]])
+        return serials
+
+    def avoid(self, serials: Array) -> None:
+        """Find the widest gaps between the real identifiers' serial numbers."""
+        taken = np.concatenate([[-1], pl.Series(serials).unique().sort(), [self._size()]])
+        self.weight = len(taken) - 2
         low, widths = taken[:-1] + 1, np.diff(taken) - 1
         # Only a few gaps are named, or what lies between them would be the real identifiers.
-        widest = np.argsort(-widths, kind="stable")[: len(values) // 10 + 1]
-        enough = widths[widest].cumsum().searchsorted(max(LEAST_ROOM, ROOM_PER_VALUE * len(values))) + 1
+        widest = np.argsort(-widths, kind="stable")[: min(self.weight // 10 + 1, MOST_GAPS)]
+        enough = widths[widest].cumsum().searchsorted(max(LEAST_ROOM, ROOM_PER_VALUE * self.weight)) + 1
         chosen = np.sort(widest[: min(enough, max((widths >= NARROWEST_GAP).sum(), 1))])
         low, widths = low[chosen], widths[chosen]
         # Rounded inwards, so that the ends do not point at the real identifiers beside them.
         unit = 10 ** np.log10((widths // 8).clip(1)).astype(np.int64)
         first, end = -(-low // unit) * unit, (low + widths) // unit * unit
-        return list(zip(first.tolist(), (end - first).tolist(), strict=True))
+        self.gaps = list(zip(first.tolist(), (end - first).tolist(), strict=True))
+
+    def one_digit_longer(self) -> "Shape":
+        at = min(self._serial_places(), default=0)
+        alphabets = [*self.alphabets[:at], string.digits[1:], string.digits, *self.alphabets[at + 1 :]]
+        longer = Shape(alphabets=alphabets, check=self.check, weight=self.weight)
+        longer.gaps = [(0, longer._size())]
+        return longer
+
+    def _size(self) -> int:
+        return math.prod(len(self.alphabets[place]) for place in self._serial_places())
 
 
 class Identifiers(Record):
@@ -119,18 +131,10 @@ class Identifiers(Record):
     ascending: bool
 
     @classmethod
-    def fit(cls, series: pl.Series) -> "Identifiers":
-        distinct = series.drop_nulls().unique(maintain_order=True)
-        whole_number = series.dtype.is_integer()
-        texts = (distinct.abs() if whole_number else distinct).cast(pl.String)
-        # An IBAN's country sets its shape, so it is part of the outline.
-        outlines = texts.str.extract(r"^([A-Z]{2})\d\d.{11}").fill_null("") + texts.str.replace_all(r"[\pL\pN]", "x")
-        groups = defaultdict(list)
-        for outline, text in zip(outlines, texts, strict=True):
-            groups[outline].append(text)
-        largest = sorted((group for group in groups.values() if group[0]), key=len, reverse=True)[:MOST_SHAPES]
-        largest = [group for group in largest if len(group) >= FEWEST] or largest  # a rare shape is somebody's own
-        shapes = [Shape.fit(group, whole_number) for group in largest or [["00000000"]]]
+    def fit(cls, series: pl.Series, others: Iterable[pl.Series] = ()) -> "Identifiers":
+        """`others` are further real values of the column, in batches."""
+        distinct, whole_number = series.drop_nulls().unique(maintain_order=True), series.dtype.is_integer()
+        shapes = _shapes(chain([distinct], (values.drop_nulls().unique() for values in others)), whole_number)
         ascending = len(distinct) >= FEWEST and distinct.is_sorted()
         roomy = [shape for shape in shapes if shape.room >= 2 * shape.weight]
         if whole_number or ascending:  # one width, so that longer numbers cannot clash and the order holds
@@ -138,7 +142,7 @@ class Identifiers(Record):
             roomy = [widest] if widest in roomy else []
         if not roomy:
             crowded = max(shapes, key=lambda shape: len(shape.alphabets))
-            roomy = [crowded if crowded.room >= len(distinct) else _one_digit_longer(crowded)]
+            roomy = [crowded if crowded.room >= sum(shape.weight for shape in shapes) else crowded.one_digit_longer()]
         return cls(shapes=roomy, whole_number=whole_number, ascending=ascending)
 
     def spell(self, numbers: Array, salt: int) -> pl.Series:
@@ -163,12 +167,30 @@ class Identifiers(Record):
         return fitting
 
 
-def _one_digit_longer(shape: Shape) -> Shape:
-    at = min(shape._serial_places(), default=0)
-    alphabets = [*shape.alphabets[:at], string.digits[1:], string.digits, *shape.alphabets[at + 1 :]]
-    longer = Shape(alphabets=alphabets, check=shape.check, weight=shape.weight)
-    longer.gaps = [(0, int(np.prod([len(alphabets[place]) for place in longer._serial_places()])))]
-    return longer
+def _shapes(batches: Iterable[pl.Series], whole_number: bool) -> list[Shape]:
+    """The commonest shapes, each with gaps that none of the values lies in."""
+    found: dict[str, tuple[Shape, list[Array]]] = {}
+    for batch in batches:
+        text = pl.col("text")
+        # An IBAN's country sets its shape, so it is part of the outline.
+        outline = text.str.extract(r"^([A-Z]{2})\d\d.{11}").fill_null("") + text.str.replace_all(r"[\pL\pN]", "x")
+        texts = (batch.abs() if batch.dtype.is_integer() else batch).cast(pl.String).to_frame("text").filter(text != "")
+        groups = texts.group_by((text.str.len_chars() if whole_number else outline).alias("key"), maintain_order=True)
+        groups = groups.agg(text).sort(text.list.len(), descending=True, maintain_order=True)
+        for place, key in enumerate(groups["key"]):
+            if key not in found and (place >= MOST_SHAPES or len(found) >= 10 * MOST_SHAPES):
+                continue
+            values = groups["text"][place]
+            if key not in found:
+                found[key] = Shape.like(values[:MOST_EXAMINED].to_list(), whole_number), []
+            shape, serials = found[key]
+            serials += [shape.serials(values[at : at + CHUNK].to_list()) for at in range(0, len(values), CHUNK)]
+    for shape, serials in found.values():
+        shape.avoid(np.concatenate(serials))
+    shapes = sorted((shape for shape, _ in found.values()), key=lambda shape: -shape.weight)[:MOST_SHAPES]
+    if not shapes:
+        return _shapes([pl.Series(["00000000"])], whole_number)
+    return [shape for shape in shapes if shape.weight >= FEWEST] or shapes  # a rare shape is somebody's own
 
 
 def _alphabets(values: Sequence[str]) -> list[str]:
@@ -189,36 +211,11 @@ def _alphabets(values: Sequence[str]) -> list[str]:
     return alphabets
 
 
-def _code_points(values: Sequence[str]) -> Array:
-    return np.array(values).view(np.uint32).reshape(len(values), -1)
-
-
 def _shuffled(serials: Array, room: int, salt: int) -> Array:
     """A permutation of 0 to `room` - 1: steps of about the golden section that share no factor with it."""
     stride = int(room * 0.618) + salt % (room // 10 + 1)
     while np.gcd(stride, room) != 1:
         stride += 1
-    return ((serials.astype(object) * stride + salt) % room).astype(np.int64)
-
-
-def _iban_remainder(value: str) -> int:
-    compact = value.replace(" ", "")
-    return int("".join(str(int(letter, 36)) for letter in compact[4:] + compact[:4])) % 97
-
-
-def _passes_iban(values: Sequence[str]) -> bool:
-    valid = sum(bool(_IBAN.fullmatch(value)) and _iban_remainder(value) == 1 for value in values)
-    return valid >= VALID_SHARE * len(values)
-
-
-def _luhn_sum(value: str) -> int:
-    digits = [int(letter) for letter in reversed(value) if letter in string.digits]
-    return sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])
-
-
-def _passes_luhn(values: Sequence[str]) -> bool:
-    # One number in ten passes by chance, so a few short ones prove nothing.
-    if len(values) < FEWEST and len(values[0]) < 13:
-        return False
-    valid = sum(bool(re.fullmatch(r"[0-9][0-9 -]+[0-9]", value)) and _luhn_sum(value) % 10 == 0 for value in values)
-    return valid >= VALID_SHARE * len(values)
+    # The product overflows, but the estimate of its quotient is near enough for the difference to be exact.
+    quotient = (serials * (stride / room)).astype(np.int64)
+    return (serials * stride - quotient * room + salt % room) % room

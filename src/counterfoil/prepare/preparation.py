@@ -1,6 +1,6 @@
 """Typed columns into a `Table` that holds no private name or outlier, and drawn columns back."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -30,6 +30,8 @@ from counterfoil.schema.words import CURRENCY_CODES
 from counterfoil.store.record import Record
 
 _DATES = NumberCodec(kind="date", grid=Grid(step=SECONDS_A_DAY, calendar=True))
+
+Whole = Callable[[str], Iterable[pl.Series]]  # a column's values in batches, read only as they are asked for
 
 
 def text_date(name: str) -> str:
@@ -74,8 +76,12 @@ class Preparation(Record):
         rules: list[Rule],
         rng: np.random.Generator,
         money: Sequence[str] = (),
+        whole: Whole = lambda name: (),
     ) -> tuple["Preparation", Table]:
-        """Prepare the columns of `frame`, but for a ledger's `money`, which only rules may read."""
+        """Prepare the columns of `frame`, but for a ledger's `money`, which only rules may read.
+
+        If `frame` is part of the data, `whole` has the identifiers that new ones must differ from.
+        """
         dates = [column.name for column in schema.columns if column.type in ("date", "timestamp")]
         self = cls(time=schema.roles.time if schema.roles.time in dates else next(iter(dates), None))
         columns: dict[str, Array] = {}
@@ -86,11 +92,11 @@ class Preparation(Record):
             elif schema[name].type in NUMBER_TYPES:
                 columns[name] = self._add_numbers(frame[name], schema, units, rng)
             elif per := _keyed_by(frame[name], schema, units):
-                self.keys[name] = Key(identifiers=Identifiers.fit(frame[name]), per=per)
+                self.keys[name] = Key(identifiers=Identifiers.fit(frame[name], whole(name)), per=per)
                 self.treatment.append(ColumnTreatment(name=name, action="new identifiers"))
                 columns[name] = frame[name].is_not_null().to_numpy().astype(np.int64)
             else:
-                columns |= self._add_vocabulary(frame, schema[name], schema, units, name in fixed, rng)
+                columns |= self._add_vocabulary(frame, schema[name], schema, units, name in fixed, whole, rng)
         # Too few accounts cannot fill a bin, so their values have been shifted and are binned by rows.
         units = units if units.max() + 1 >= FEWEST else np.arange(len(units))
         self._add_rules(rules, columns, units, rng)
@@ -165,7 +171,14 @@ class Preparation(Record):
         return codec.grid.values(shifted(codec.grid.ticks(values), shift_factor(rng)))
 
     def _add_vocabulary(
-        self, frame: pl.DataFrame, column: Column, schema: Schema, units: Array, derived: bool, rng: np.random.Generator
+        self,
+        frame: pl.DataFrame,
+        column: Column,
+        schema: Schema,
+        units: Array,
+        derived: bool,
+        whole: Whole,
+        rng: np.random.Generator,
     ) -> dict[str, Array]:
         name, roles = column.name, schema.roles
         series, columns = frame[name], {}
@@ -186,7 +199,7 @@ class Preparation(Record):
             series = patterns.lift_numbers(series, pl.Series(units))
         secrecy: Secrecy = "none" if public else "all" if _names_clients(column, schema) else "rare"
         owners = None if derived or name in roles.kind else units if schema.shape == "ledger" else np.arange(len(units))
-        vocabulary, columns[name] = Vocabulary.fit(series, units, owners, secrecy, rng)
+        vocabulary, columns[name] = Vocabulary.fit(series, units, owners, secrecy, rng, whole(name))
         self.vocabularies[name] = vocabulary
         invented = int((~vocabulary.public).sum())
         kept = len(vocabulary) - invented - (None in vocabulary.entries)

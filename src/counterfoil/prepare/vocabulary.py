@@ -1,5 +1,6 @@
 """Categories, texts and repeated identifiers: into codes, and back as public or invented values."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -48,9 +49,18 @@ class Vocabulary(Record):
 
     @classmethod
     def fit(
-        cls, series: pl.Series, units: Array, owners: Array | None, secrecy: Secrecy, rng: np.random.Generator
+        cls,
+        series: pl.Series,
+        units: Array,
+        owners: Array | None,
+        secrecy: Secrecy,
+        rng: np.random.Generator,
+        others: Iterable[pl.Series] = (),
     ) -> tuple["Vocabulary", Array]:
-        """The vocabulary and each row's code. Without `owners`, every invented name is fixed."""
+        """The vocabulary and each row's code. Without `owners`, every invented name is fixed.
+
+        `others` are further real values, which new identifiers must differ from.
+        """
         dtype = next(name for name, polars_type in _DTYPES.items() if series.dtype == polars_type)
         # Shuffled, since alphabetical order would hint at the private values.
         distinct = series.unique().sort()
@@ -63,7 +73,7 @@ class Vocabulary(Record):
         personal &= personal.sum() >= FEWEST_IN_A_LONG_TAIL
         private = np.flatnonzero(~public)
 
-        identifiers = Identifiers.fit(distinct.filter(~empty)) if secrecy == "all" and len(private) else None
+        identifiers = Identifiers.fit(distinct.filter(~empty), others) if secrecy == "all" and len(private) else None
         if identifiers:
             identifiers.ascending = False
             names = identifiers.spell(np.arange(len(private)), 0).cast(pl.String)
@@ -87,10 +97,11 @@ class Vocabulary(Record):
         return len(self.entries)
 
     def decode(self, codes: Array, keys: Keys, dates: pl.Series | None = None) -> pl.Series:
-        entries = pl.Series(self.entries, dtype=pl.String)
-        texts = entries.gather(codes)
-        changing = self.personal | entries.str.contains(stencils.ROW_SLOTS).fill_null(False).to_numpy()
-        if len(rows := np.flatnonzero(changing[codes])):
+        used = np.flatnonzero(is_used := np.bincount(codes, minlength=len(self)) > 0)
+        entries = pl.Series([self.entries[code] for code in used.tolist()], dtype=pl.String)
+        texts = entries.gather(places := (np.cumsum(is_used) - 1)[codes])
+        changing = self.personal[used] | entries.str.contains(stencils.ROW_SLOTS).fill_null(False).to_numpy()
+        if len(rows := np.flatnonzero(changing[places])):
             owners = scramble(scramble(keys.owners[rows], keys.salt), codes[rows])
             if self.identifiers:
                 spare = max(min(shape.room for shape in self.identifiers.shapes) - len(self), len(self))

@@ -83,8 +83,13 @@ class Decisions:
 
 def affordable(rows: Array, features: Array, rare: int | None) -> Array:
     """Which decisions to train on, given the row of each: those of evenly spread rows, and of all rare ones."""
-    kept = np.arange(features.shape[1]) * 0.6180339887498949 % 1 < MOST_DECISIONS / max(len(rows), 1)
-    return (kept if rare is None else kept | (features[rare] > 0))[rows]
+    return evenly_spread(features, MOST_DECISIONS / max(len(rows), 1), rare)[rows]
+
+
+def evenly_spread(features: Array, share: float, rare: int | None) -> Array:
+    """Marks a share of the rows, and all rare ones."""
+    kept = np.arange(features.shape[1]) * 0.6180339887498949 % 1 < share
+    return kept if rare is None else kept | (features[rare] > 0)
 
 
 def boost(decisions: Decisions, training: Training, rare: int | None) -> Forest:

@@ -14,12 +14,13 @@ from counterfoil.arrays import Array
 from counterfoil.store.record import Record, Stored
 from counterfoil.trees import descent
 from counterfoil.trees.bin_tree import EMPTY, balanced_trees
-from counterfoil.trees.boosting import Decisions, Training, affordable, boost
+from counterfoil.trees.boosting import Decisions, Training, affordable, boost, evenly_spread
 from counterfoil.trees.forest import Forest
 from counterfoil.trees.lean import Lean
 from counterfoil.trees.prior import best_prior
 
 UNBOUNDED = 2**31
+MOST_ROWS = 400_000  # besides the rare ones; more would hardly change the rates
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,9 @@ class Conditional(Record):
         bins = bins.astype(np.int64)
         nodes, roots, stand_ins = balanced_trees(bins, _families(given, training.rare))
         lean = Lean.fit(bins, given.features)
+        if len(bins) > MOST_ROWS:
+            kept = np.flatnonzero(evenly_spread(given.features, MOST_ROWS / len(bins), training.rare))
+            bins, given, training = bins[kept], given.take(kept), training.take(kept)
         root, anchors, low, high = _arrays(given, roots, training.rare, lean)
         rows, at = descent.open_decisions(nodes, root, bins, np.minimum(low, bins), np.maximum(high, bins))
         answers = bins[rows] >= nodes[at, descent.SPLIT]
@@ -81,6 +85,12 @@ class Conditional(Record):
         if len(features) > descent.NODE_FEATURES:
             forest = boost(Decisions(features, answers, margins, training.folds[rows]), training, rare)
         return cls(nodes=nodes, roots=roots, rare=training.rare, prior=prior, context=context, lean=lean, forest=forest)
+
+    def leaning(self, margin: float) -> "Conditional":
+        """A model without anchors, with `margin` added to every decision of the rows that are not rare."""
+        assert self.rare is not None
+        leaf = Forest.constant(self.forest.width, margin).only_where(descent.NODE_FEATURES + self.rare, is_zero=True)
+        return self.model_copy(update={"forest": self.forest.plus(leaf)})
 
     def draw(self, given: Given, rng: np.random.Generator) -> Array:
         """One bin for each row. Where no bin in the allowed range was ever seen, it is the nearest that was."""
@@ -105,7 +115,8 @@ class Conditional(Record):
             raise ValueError("the features differ from those of training")
         context = np.zeros(len(bins), np.uint8) if self.context is None else features[self.context]
         model = self.nodes, root, self.prior, self.forest.arrays
-        descent.descend(*model, features, anchors, context, low, high, bins, chance)
+        used = self.forest.used - descent.NODE_FEATURES - len(anchors)
+        descent.descend(*model, features, used[used >= 0], anchors, context, low, high, bins, chance)
 
 
 def _families(given: Given, rare: int | None) -> Array:

@@ -66,6 +66,7 @@ def descend(
     prior: Array,
     forest: tuple[Array, ...],
     features: Array,
+    used: Array,
     anchors: Array,
     context: Array,
     low: Array,
@@ -73,43 +74,64 @@ def descend(
     bins: Array,
     chance: Array,
 ) -> None:
-    """Fill `bins` where under 0, using up the uniform number in `chance`; elsewhere put the bin's chance there."""
+    """Fill `bins` where under 0, using up the uniform number in `chance`; elsewhere put the bin's chance there.
+
+    `used` lists the `features` that the forest splits on.
+    """
     own = NODE_FEATURES + len(anchors)
-    batch = np.empty((own + len(features), BATCH), np.uint8)
-    rows, at, margins = np.empty(BATCH, np.int32), np.empty(BATCH, np.int32), np.empty(BATCH, np.float32)
-    count = waiting = len(bins[:0])  # a literal 0 would compile the callees twice
-    while count or waiting < len(bins):
-        while count < BATCH and waiting < len(bins):
-            node = _next_open(nodes, roots[waiting], low[waiting], high[waiting])
-            if node >= 0:
-                rows[count], at[count] = waiting, node
-                count += 1
-            else:
-                _arrive(~node, waiting, bins, chance)
-            waiting += 1
-        for i in range(count):
-            margins[i] = prior[context[rows[i]], at[i]]
-        describe(nodes, anchors, rows[:count], at, margins, batch)
-        for which in range(len(features)):
-            source, target = features[which], batch[own + which]
-            for i in range(count):
-                target[i] = source[np.uint32(rows[i])]
-        add_trees(forest, batch, count, margins)
-        going = 0
-        for i in range(count):
-            row, right_share = rows[i], 1 / (1 + np.exp(-np.float64(margins[i])))
-            if bins[row] >= 0:
-                right = bins[row] >= nodes[at[i], SPLIT]
-                chance[row] *= right_share if right else 1 - right_share
-            else:
-                # One number serves the whole descent, rescaled to the side that it fell on.
-                beyond = chance[row] - (1 - right_share)
-                right = beyond >= 0 and right_share > 0
-                chance[row] = min(beyond / right_share if right else chance[row] / (1 - right_share), 1 - 1e-15)
-            node = _next_open(nodes, nodes[at[i], RIGHT if right else LEFT], low[row], high[row])
-            if node >= 0:
-                rows[going], at[going] = row, node
-                going += 1
-            else:
-                _arrive(~node, row, bins, chance)
-        count = going
+    batch, margins = np.zeros((own + len(features), min(BATCH, len(bins))), np.uint8), np.empty(BATCH, np.float32)
+    rows, at = np.empty(len(bins), np.int32), np.empty(len(bins), np.int32)
+    going = len(bins[:0])  # a literal 0 would compile the callees twice
+    for row in range(len(bins)):
+        node = _next_open(nodes, roots[row], low[row], high[row])
+        if node >= 0:
+            rows[going], at[going] = row, node
+            going += 1
+        else:
+            _arrive(~node, row, bins, chance)
+    while going:
+        rows, at = _by_node(rows[:going], at[:going], len(nodes))
+        going = len(bins[:0])
+        for start in range(0, len(rows), BATCH):
+            some, where = rows[start : start + BATCH], at[start : start + BATCH]
+            for i in range(len(some)):
+                margins[i] = prior[context[some[i]], where[i]]
+            describe(nodes, anchors, some, where, margins, batch)
+            for which in used:
+                source, target = features[which], batch[own + which]
+                for i in range(len(some)):
+                    target[i] = source[np.uint32(some[i])]
+            add_trees(forest, batch, len(some), margins)
+            for i in range(len(some)):
+                row, right_share = some[i], 1 / (1 + np.exp(-np.float64(margins[i])))
+                if bins[row] >= 0:
+                    right = bins[row] >= nodes[where[i], SPLIT]
+                    chance[row] *= right_share if right else 1 - right_share
+                else:
+                    # One number serves the whole descent, rescaled to the side that it fell on.
+                    beyond = chance[row] - (1 - right_share)
+                    right = beyond >= 0 and right_share > 0
+                    chance[row] = min(beyond / right_share if right else chance[row] / (1 - right_share), 1 - 1e-15)
+                node = _next_open(nodes, nodes[where[i], RIGHT if right else LEFT], low[row], high[row])
+                if node >= 0:
+                    rows[going], at[going] = row, node
+                    going += 1
+                else:
+                    _arrive(~node, row, bins, chance)
+
+
+@njit(cache=True, nogil=True)
+def _by_node(rows: Array, at: Array, nodes: int) -> tuple[Array, Array]:
+    """A counting sort. Rows at one node agree in many features, so a batch of them skips many splits."""
+    if len(rows) <= BATCH:
+        return rows, at
+    places = np.zeros(nodes + 1, np.int64)
+    for node in at:
+        places[node + 1] += 1
+    for node in range(nodes):
+        places[node + 1] += places[node]
+    sorted_rows, sorted_at = np.empty_like(rows), np.empty_like(at)
+    for i, node in enumerate(at):
+        sorted_rows[places[node]], sorted_at[places[node]] = rows[i], node
+        places[node] += 1
+    return sorted_rows, sorted_at

@@ -1,5 +1,6 @@
 """Boosted trees over byte features, and their compiled evaluator."""
 
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -11,6 +12,8 @@ from counterfoil.store.record import Record, Stored
 
 BATCH = 512  # rows whose features stay in the first-level cache
 FEWEST_FOR_VECTORS = 48
+UNREACHED = -1
+MOST_NODES = 256  # in a tree
 
 
 class Forest(Record):
@@ -32,7 +35,7 @@ class Forest(Record):
         if not (
             self.starts[0] == 0
             and len(self.feature) == len(self.threshold) == len(self.value) == len(self.left)
-            and (sizes > 0).all()
+            and ((sizes > 0) & (sizes <= MOST_NODES)).all()
             and ((self.feature >= 0) & (self.feature < self.width)).all()
             and ((child == 0) | ((child > position) & (child + 1 < np.repeat(sizes, sizes)))).all()
         ):
@@ -45,9 +48,19 @@ class Forest(Record):
         starts = np.zeros(1, np.int32)
         return cls(width=width, starts=starts, feature=whole, threshold=byte, left=byte, value=np.zeros(0, np.float32))
 
+    @classmethod
+    def constant(cls, width: int, margin: float) -> "Forest":
+        byte, value = np.zeros(1, np.uint8), np.array([margin], np.float32)
+        return cls.empty(width)._with(np.arange(2), np.zeros(1, np.int32), byte, byte, value)
+
     @property
     def arrays(self) -> tuple[Array, ...]:
         return self.starts, self.feature, self.threshold, self.left, self.value
+
+    @cached_property
+    def used(self) -> Array:
+        """The features that it splits on."""
+        return np.unique(self.feature[self.left > 0]).astype(np.int64)
 
     def plus(self, other: "Forest") -> "Forest":
         joined = (np.concatenate(pair) for pair in zip(self.arrays[1:], other.arrays[1:], strict=True))
@@ -102,19 +115,49 @@ def add_trees(forest: tuple[Array, ...], features: Array, count: int, total: Arr
                     node = first + left[node] + (features[feature[node], row] > threshold[node])
                 total[row] += value[node]
         return
-    # Visiting every split for all rows has no branch and no gather, so it runs on byte vectors.
-    at = np.empty(count, np.uint8)
+    # Visiting every split for all rows has no branch and no gather, so it runs on byte vectors. Rows carry the mark
+    # of the node that they are at. A split that sends them all one way hands its mark on, and costs nothing.
+    least, most = _ranges(features, count)
+    at, marks, leaves = (
+        np.empty(count, np.uint8),
+        np.zeros(MOST_NODES + 1, np.int64),
+        np.zeros(MOST_NODES + 1, np.float32),
+    )
     for tree in range(len(starts) - 1):
-        first = starts[tree]
-        for row in range(count):
-            at[row] = 0
+        first, marks[0], parted = starts[tree], 0, False
         for node in range(first, starts[tree + 1]):
-            if left[node]:
-                here, low, high = np.uint8(node - first), left[node], np.uint8(left[node] + 1)
-                column, limit = features[feature[node]], threshold[node]
-                for row in range(count):
-                    child = high if column[row] > limit else low
-                    at[row] = child if at[row] == here else at[row]
-        leaves = value[first:]
+            mark, child, which, limit = marks[node - first], left[node], feature[node], threshold[node]
+            if not child:
+                if mark != UNREACHED:
+                    leaves[mark] = value[node]
+            elif mark == UNREACHED or most[which] <= limit:
+                marks[child], marks[child + 1] = mark, UNREACHED
+            elif least[which] > limit:
+                marks[child], marks[child + 1] = UNREACHED, mark
+            else:
+                marks[child], marks[child + 1] = mark, child + 1
+                here, there, column = np.uint8(mark), np.uint8(child + 1), features[which]
+                if parted:
+                    for row in range(count):
+                        at[row] = there if (at[row] == here) & (column[row] > limit) else at[row]
+                else:
+                    for row in range(count):
+                        at[row] = there if column[row] > limit else here
+                parted = True
+        if parted:
+            for row in range(count):
+                total[row] += leaves[at[row]]
+        elif leaves[0]:
+            for row in range(count):
+                total[row] += leaves[0]
+
+
+@njit(cache=True, nogil=True)
+def _ranges(features: Array, count: int) -> tuple[Array, Array]:
+    least, most = np.empty(len(features), np.uint8), np.empty(len(features), np.uint8)
+    for which in range(len(features)):
+        column, low, high = features[which], np.uint8(255), np.uint8(0)
         for row in range(count):
-            total[row] += leaves[at[row]]
+            low, high = min(low, column[row]), max(high, column[row])
+        least[which], most[which] = low, high
+    return least, most

@@ -32,6 +32,7 @@ class Planner:
         self.table, self.names = table, list(table.columns)
         studied = rng.permutation(len(table))[:STUDIED_ROWS]
         self.sample = {name: values[studied] for name, values in table.columns.items()}
+        self.spreads = {name: _spread(self.sample[name]) for name in self.names if isinstance(table.fields[name], Grid)}
         self.levels = {name: coarse(table.columns[name], table.fields[name]).astype(np.uint8) for name in self.names}
         matrix = mutual_information([self.levels[name][studied].astype(np.int64) for name in self.names])
         self.shared = {a: dict(zip(self.names, row, strict=True)) for a, row in zip(self.names, matrix, strict=True)}
@@ -90,7 +91,7 @@ class Planner:
         return sorted(others, key=lambda other: -self.shared[name][other])
 
     def _on_one_scale(self, name: str, other: str) -> bool:
-        a, b = (_spread(self.sample[column]) for column in (name, other))
+        a, b = self.spreads[name], self.spreads[other]
         return a[0] <= b[1] and b[0] <= a[1] and self.shared[name][other] > 0.02
 
     def _copied(self, name: str, others: list[str]) -> list[str]:
@@ -115,7 +116,7 @@ class Planner:
         columns, values = self.table.columns, self.sample[name]
         usable = [other for other in others if not (np.isnan(columns[other]) & ~np.isnan(columns[name])).any()]
         widths = {other: np.ptp(_spread(values - self.sample[other])) for other in usable}
-        limit = (CLOSE_DATES if grid.calendar else CLOSE_NUMBERS) * np.ptp(_spread(values))
+        limit = (CLOSE_DATES if grid.calendar else CLOSE_NUMBERS) * np.ptp(self.spreads[name])
         if not widths or not widths[base := min(widths, key=widths.__getitem__)] < limit:
             return None
         other = self.table.fields[base]

@@ -39,11 +39,11 @@ class _Layout:
             *(history.label[rows] != ordinary for rows in (np.arange(count), self.before, following)),
             catalog.group[history.entry[self.before]],
             history.stream == history.stream[self.before],
-            *(6 * np.log2(1 + values) for values in (self.left, so_far, np.abs(history.amount))),
+            *(_byte(6 * np.log2(1 + values)) for values in (self.left, so_far, np.abs(history.amount))),
             days.parts[0, history.day],
         ]
         own[2], own[4], own[5] = (values * (self.before >= 0) for values in (own[2], own[4], own[5]))
-        self.features = np.vstack([catalog.traits[:, history.entry], np.clip(own, 0, 255).astype(np.uint8)])
+        self.features = np.vstack([catalog.traits[:, history.entry], *map(_byte, own)])
 
     def waves(self) -> list[Array]:
         """Rows in groups, each after the group with the rows that it depends on."""
@@ -78,13 +78,14 @@ class Clock(Record):
         cls,
         seconds: Array,
         history: History,
+        learned: Array,
         ordinary: int,
         catalog: Catalog,
         days: Days,
         grid: Grid,
         training: Training,
     ) -> "Clock":
-        layout, grid = _Layout(history, ordinary, catalog, days), Grid(decimals=grid.decimals, step=grid.step)
+        layout = _Layout(history, ordinary, catalog, days)
         seconds, habit = np.append(seconds, np.nan), np.full(len(seconds) + 1, np.nan)  # -1 points at a blank
         for rows in layout.waves():
             layout.update_habit(rows, seconds, habit)
@@ -95,7 +96,7 @@ class Clock(Record):
                 values, known, NumberBins.fit(values, history.account[rows], grid), training.take(rows)
             )
 
-        first, later = np.flatnonzero(layout.leads), np.flatnonzero(~layout.leads)
+        first, later = np.flatnonzero(layout.leads & learned), np.flatnonzero(~layout.leads & learned)
         return cls(
             time=model(first, seconds[first], layout.for_time(first, seconds, habit)),
             pause=model(
@@ -114,6 +115,10 @@ class Clock(Record):
                 pause = self.pause.draw(layout.for_pause(later, seconds, grid), rng)
                 seconds[later] = seconds[layout.before[later]] + np.nan_to_num(pause)
         return seconds[:-1]
+
+
+def _byte(values: Array) -> Array:
+    return np.clip(values, 0, 255).astype(np.uint8)
 
 
 def previous_in(keys: Array) -> Array:

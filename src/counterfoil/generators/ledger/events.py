@@ -13,7 +13,6 @@ from counterfoil.generators.ledger import memory as mem
 from counterfoil.generators.ledger.amounts import Changes, FreshSizes
 from counterfoil.generators.ledger.calendar import Days
 from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog, Picker, with_passed_over
-from counterfoil.generators.ledger.history import History
 from counterfoil.generators.ledger.replay import Replay
 from counterfoil.generators.ledger.timing import Timing
 from counterfoil.store.record import Record
@@ -36,7 +35,6 @@ class Events(Record):
     @classmethod
     def fit(
         cls,
-        history: History,
         seen: Replay,
         days: Days,
         catalog: Catalog,
@@ -45,9 +43,11 @@ class Events(Record):
         rng: np.random.Generator,
     ) -> "Events":
         """`training` is by event. The label is the last feature of those that have it, and marks the rare rows."""
+        training = training.take(seen.kept)
+        history, typical = seen.history, seen.sampled | seen.flagged  # typical of the rows with the same label
         account, size, due = history.account, np.abs(history.amount), history.cadence > 0
-        sized = history.happens & (size > 0)
-        free, running, real = (np.flatnonzero(rows) for rows in (~due, due & seen.begun, history.happens))
+        sized = history.happens & (size > 0) & typical
+        free, running = np.flatnonzero(~due & typical), np.flatnonzero(due & seen.begun & seen.sampled)
         new = free[seen.choice[free] == mem.NEW]
         use, picked = with_passed_over(account[new], seen.group[new], history.entry[new], rng)
 
@@ -70,31 +70,45 @@ class Events(Record):
         ) -> Conditional:
             return Conditional.fit(outcome[rows], given.take(rows), on(rows, deadline, contexts, rare))
 
-        def label(deadline: float) -> Conditional:
-            # Trees that knew the few real onsets by heart would start too few episodes in new accounts.
-            cautious = replace(on(real, deadline, [0], 1), eagerness=0)
-            return Conditional.fit(history.label[real], labels.take(real), cautious)
+        def timing(deadline: float) -> Timing:
+            in_episode = (seen.waiting[mem.IN_EPISODE] > 0) & (seen.share is not None)
+            waits = seen.waits._replace(left=seen.waits.left * (seen.sampled | in_episode))
+            own = replace(training, deadline=deadline, rare=mem.IN_EPISODE)
+            return Timing.fit(seen.found, waits, seen.waiting, days, own)
 
         stays = catalog.sections[seen.group] == features.section_before(seen.labelled, catalog)
         choices, groups = (
             features.given_choices(seen.choices, seen.options),
             features.given_groups(seen.labelled, stays, catalog),
         )
-        labels, dues = features.given_labels(seen.labelled[:-1], history.cadence), features.given_dues(seen.payments)
+        dues = features.given_dues(seen.payments)
         before = [mem.FREE_GROUP_BEFORE, mem.GROUP_BEFORE]
         jobs: dict[str, Callable[[float], Record | None]] = {
             "fresh": partial(sizes, FreshSizes, ~due, len(seen.payments.features) - 1),
-            "timing": lambda deadline: Timing.fit(
-                seen.found, seen.waits, seen.waiting, days, replace(training, deadline=deadline, rare=mem.IN_EPISODE)
-            ),
+            "timing": timing,
             "picker": picker,
             "changes": partial(sizes, Changes, due & seen.begun, None),
             "choice": partial(decision, seen.choice, choices, free, [0], len(seen.choices) - 1),
             "group": partial(decision, seen.group, groups, free, before, len(groups.features) - 1),
             "stays": partial(decision, stays, Given(seen.labelled), free, before, len(seen.labelled) - 1),
             "first": partial(sizes, FreshSizes, due & ~seen.begun, None),
-            "label": label,
+            "label": lambda deadline: _fit_label(seen, replace(training, deadline=deadline)),
             "happens": partial(decision, history.happens, dues, running, [GROUP, IDENTITY], None),
         }
         models = fit_all(list(jobs.values()), training.deadline, "Learning transactions")
         return cls.model_validate(dict(zip(jobs, models, strict=True)))
+
+
+def _fit_label(seen: Replay, training: Training) -> Conditional:
+    """With every onset but only a share of the ordinary rows, the odds of an onset are too high by that share."""
+    history, given = seen.history, features.given_labels(seen.labelled[:-1], seen.history.cadence)
+    share = seen.share if len(np.unique(history.label)) == 2 else None
+    extra = (seen.flagged | (given.features[features.RUN] > 0)) & (share is not None)
+    rows = np.flatnonzero(history.happens & (seen.sampled | extra))
+    # Trees that knew the few real onsets by heart would start too few episodes in new accounts.
+    cautious = replace(training.take(rows), contexts=[features.SITUATION], rare=features.RUN, eagerness=0)
+    model = Conditional.fit(history.label[rows], given.take(rows), cautious)
+    if share is None:
+        return model
+    flag_is_higher = history.label[seen.flagged].max() == history.label.max()
+    return model.leaning(np.log(share) * (1 if flag_is_higher else -1))

@@ -9,6 +9,7 @@ from counterfoil.generators.ledger.catalog import IDENTITY, Catalog
 from counterfoil.generators.ledger.profile import Accounts
 from counterfoil.trees.conditional import Given
 
+SITUATION, RUN = range(2)  # the first features of a label; the second counts the flagged rows just before
 LAST_DAYS = 62  # before an account closes; until then, how long it has left says nothing
 
 

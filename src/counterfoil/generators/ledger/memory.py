@@ -283,18 +283,22 @@ def _to_front(memory: Memory, account: int, group: int, stream: int) -> None:
 
 @njit(cache=True, nogil=True)
 def replay(memory: Memory, events: tuple[Array, ...], out: tuple[Array, ...]) -> None:
-    """Describe each real event as a simulation would see it, then remember it."""
-    account, stream, group, cursor, day, amount, flag, due, happens = events
+    """Describe each `wanted` real event as a simulation would see it, and remember every one."""
+    account, stream, group, cursor, day, amount, flag, due, happens, unseen, wanted = events
     waiting, rhythms, state, choices, options, streams, sizes = out
-    chance = np.zeros(1)
+    chance, done = np.zeros(1), 0
     for i in range(len(account)):
-        one = slice(i, i + 1)
-        describe_accounts(memory, account[one], cursor[one], waiting[one])
-        for place in range(rhythms.shape[1]):
-            rhythms[i, place] = memory.rhythms[account[i], place]
-        describe_accounts(memory, account[one], day[one], state[one])
-        if not due[i]:
-            describe_choices(memory, account[one], group[one], day[one], chance, choices[one], options[one])
-        describe_streams(memory, account[one], stream[one], day[one], streams[one], sizes[one])
+        one, to = slice(i, i + 1), slice(done, done + 1)
+        memory.accounts[account[i], BALANCE] += unseen[i]
+        if wanted[i]:
+            describe_accounts(memory, account[one], cursor[one], waiting[to])
+            for place in range(rhythms.shape[1]):
+                rhythms[done, place] = memory.rhythms[account[i], place]
+            describe_accounts(memory, account[one], day[one], state[to])
+            if not due[i]:
+                describe_choices(memory, account[one], group[one], day[one], chance, choices[to], options[to])
+            describe_streams(memory, account[one], stream[one], day[one], streams[to], sizes[to])
+            done += 1
         if happens[i]:
             remember(memory, account[one], stream[one], day[one], amount[one], flag[one], due[one])
+        memory.accounts[account[i], BALANCE] -= unseen[i]

@@ -11,9 +11,11 @@ from counterfoil.generators.ledger import real
 from counterfoil.generators.ledger.calendar import Calendar, Days
 from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog
 from counterfoil.generators.ledger.clock import Clock, previous_in
+from counterfoil.generators.ledger.details import Context, context_of, fit_details, with_details
 from counterfoil.generators.ledger.events import Events
 from counterfoil.generators.ledger.history import History
-from counterfoil.generators.ledger.profile import Accounts, Profiles, open_spans
+from counterfoil.generators.ledger.population import fit_population
+from counterfoil.generators.ledger.profile import Accounts, Profiles
 from counterfoil.generators.ledger.replay import Replay
 from counterfoil.generators.ledger.schedule import Schedule
 from counterfoil.generators.ledger.setting import Setting
@@ -21,7 +23,7 @@ from counterfoil.generators.ledger.simulation import Simulation
 from counterfoil.generators.ledger.standing import Dues, Standing
 from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.book import Book, Drawn, Window, balances
-from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid
+from counterfoil.prepare.table import SECONDS_A_DAY, Grid
 from counterfoil.progress import track
 from counterfoil.store.record import Record
 from counterfoil.trees.boosting import Training, folds_of
@@ -45,46 +47,37 @@ class LedgerModel(Record):
 
     @classmethod
     def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> "LedgerModel":
-        account, deadline = book.account, settings.deadline
-        dates, seconds = np.divmod(book.rows.columns[book.time], SECONDS_A_DAY)
-        dates = dates.astype(np.int64)
+        account, deadline, sampled = book.account, settings.deadline, book.sampled
+        dates = (book.rows.columns[book.time] // SECONDS_A_DAY).astype(np.int64)
         window = Window(int(dates.min()), int(dates.max()))
         label = book.rows.columns[book.label] if book.label else np.zeros(len(account), np.int64)
         with track("Finding recurring payments"):
             catalog, entry = Catalog.fit(book)
             found = real.series_in(book, dates, entry, catalog, window)
         free, day = found.of_row < 0, dates - window.start
-        opened, closed, opens = open_spans(account, dates, free, window)
-        later = free & (np.diff(account, prepend=-1) == 0)
-        calendar = Calendar.fit(window, account[later], dates[later], opened, closed, dated=book.originals is None)
-        days = calendar.over(window)
 
         # A twin's account is hundreds of draws away from any real one, so training can be more eager.
-        eagerness = float(np.clip(2 * np.log10(len(opened) / CAUTIOUS_UP_TO), 0, 2))
-        spans = opened - window.start, closed - window.start, opens
-        profiles, accounts = Profiles.fit(
-            book, days, spans, day, entry, found.of_row < 0, catalog, eagerness, rng, part_of(deadline, 0.1)
+        eagerness = float(np.clip(2 * np.log10(sampled.sum() / CAUTIOUS_UP_TO), 0, 2))
+        calendar, profiles, accounts = fit_population(
+            book, catalog, entry, free, eagerness, rng, part_of(deadline, 0.1)
         )
-        standing, setting = (
-            Standing.of(found, account, entry, accounts, days),
-            Setting.of(book, day, catalog.group[entry], free, label),
-        )
+        days = calendar.over(window)
+        standing = Standing.of(found, account, entry, accounts, days)
+        setting = Setting.of(book, day, catalog.group[entry], free, label)
         history, offsets = real.history_of(
             book, day, entry, label, found, standing, accounts, days, setting.lateness[catalog.group]
         )
         by_account, schedule = folds_of(np.arange(len(accounts)), rng), None
-        if len(standing.entry):
-            training = Training(by_account, part_of(deadline, 0.15), eagerness)
-            schedule = Schedule.fit(
-                standing, offsets, accounts, days, catalog, book.originals is not None, training, rng
-            )
+        if sampled[standing.account].any():
+            training, shifted = Training(by_account, part_of(deadline, 0.15), eagerness), book.originals is not None
+            schedule = Schedule.fit(standing, offsets, accounts, sampled, days, catalog, shifted, training, rng)
 
         folds = by_account[history.account]
         if book.originals is not None:  # copies of one free row must be held out together, or it is learned by heart
             folds = np.where(history.cadence > 0, folds, folds_of(book.originals, rng)[history.row])
         training = Training(folds, part_of(deadline, 0.7), eagerness)
         events = Events.fit(
-            history, Replay(history, accounts, days, catalog, setting), days, catalog, book.decimals, training, rng
+            Replay(history, book, accounts, days, catalog, setting), days, catalog, book.decimals, training, rng
         )
         model = cls(
             time=book.time,
@@ -98,22 +91,10 @@ class LedgerModel(Record):
             setting=setting,
             events=events,
         )
-
-        happened = np.flatnonzero(history.happens)
-        history, training, grid = history.take(happened), training.take(happened), book.rows.fields[book.time]
-        assert isinstance(grid, Grid)
-        if seconds.any():
-            clock_grid = Grid(decimals=grid.decimals, step=int(np.gcd(grid.step, SECONDS_A_DAY * 10**grid.decimals)))
-            model.clock = Clock.fit(
-                seconds[history.row],
-                history,
-                setting.ordinary_label,
-                catalog,
-                days,
-                clock_grid,
-                replace(training, deadline=part_of(deadline, 0.5)),
-            )
-        model._fit_details(book, history, accounts, days, replace(training, deadline=deadline), rng)
+        history, training = history.take(history.happens), replace(training.take(history.happens), deadline=deadline)
+        learned = sampled[history.account] | (history.label != setting.ordinary_label)
+        model._fit_clock(book, history, learned, days, replace(training, deadline=part_of(deadline, 0.5)))
+        model._fit_details(book, history.take(learned), accounts, training, rng)
         return model
 
     def draw(self, accounts: int, window: Window, rng: np.random.Generator) -> Drawn:
@@ -134,8 +115,8 @@ class LedgerModel(Record):
         if self.label:
             rows[self.label] = history.label
         if self.details:
-            given = {name: values for name, (values, _) in self._context(history, time, drawn, days).items()}
-            rows = self.details.draw_given(given | rows, _links(history), rng) | rows
+            links = _links(history)
+            rows = with_details(self.details, rows, self._context(history, time, drawn, links), links, rng)
         opening = drawn.opening_for(history.account, history.amount, rng)
         return Drawn(rows, drawn.columns, history.account, history.amount.astype(np.int64), opening)
 
@@ -149,42 +130,25 @@ class LedgerModel(Record):
         today = history.account * (history.day.max() + 1) + history.day
         return history.take(np.where(np.isin(today, today[overdrawn]), np.arange(len(order)), order)), time[order]
 
-    def _fit_details(
-        self, book: Book, history: History, accounts: Accounts, days: Days, training: Training, rng: np.random.Generator
-    ) -> None:
-        """Every other column is drawn last, given the rest."""
-        rows = book.rows.take(history.row)
-        placed = [name for name in rows.columns if name in (self.time, self.label, *self.catalog.columns)]
-        if len(placed) == len(rows.columns):
-            return
-        context = self._context(history, rows.columns[self.time], accounts, days)
-        table = replace(
-            rows,
-            columns=rows.columns | {name: values for name, (values, _) in context.items()},
-            fields=rows.fields | {name: field for name, (_, field) in context.items()},
-        )
-        self.details = Chain.learn(
-            table,
-            rng,
-            training.deadline,
-            given=[*context, *placed],
-            links=_links(history),
-            eagerness=dict.fromkeys(rows.columns, min(training.eagerness, 1)),
-            description="Learning other columns",
-        )
+    def _fit_clock(self, book: Book, history: History, learned: Array, days: Days, training: Training) -> None:
+        if (seconds := book.rows.columns[self.time][history.row] % SECONDS_A_DAY).any():
+            ordinary, grid = self.setting.ordinary_label, book.within_a_day(self.time)
+            self.clock = Clock.fit(seconds, history, learned, ordinary, self.catalog, days, grid, training)
 
-    def _context(self, history: History, time: Array, accounts: Accounts, days: Days) -> dict[str, tuple[Array, Field]]:
-        name, sign = self.written_amount or ("\0size", 0)
-        amount = (history.amount * sign if sign else np.abs(history.amount)) / 10**self.decimals
-        earlier = _links(history)[0]
-        traits = {"group": self.catalog.traits[GROUP], "party": self.catalog.traits[IDENTITY]}
-        codes = {key: values[history.entry] for key, values in traits.items()} | {"cadence": history.cadence}
+    def _fit_details(
+        self, book: Book, history: History, accounts: Accounts, training: Training, rng: np.random.Generator
+    ) -> None:
+        rows, links = book.rows.take(history.row), _links(history)
+        placed = [name for name in rows.columns if name in (self.time, self.label, *self.catalog.columns)]
+        context = self._context(history, rows.columns[self.time], accounts, links)
+        self.details = fit_details(rows, context, placed, links, rng, training.deadline, min(training.eagerness, 1))
+
+    def _context(self, history: History, time: Array, accounts: Accounts, links: list[Array]) -> Context:
+        group, party = self.catalog.traits[[GROUP, IDENTITY]][:, history.entry]
+        codes = {"group": group, "party": party, "cadence": history.cadence}
         codes |= {f"profile {place}": values[history.account] for place, values in enumerate(accounts.features)}
-        return {f"\0{key}": (values.astype(np.int64), Codes(size=256)) for key, values in codes.items()} | {
-            name: (amount, Grid(decimals=self.decimals)),
-            "\0day": (time - time % SECONDS_A_DAY, Grid(step=SECONDS_A_DAY, calendar=True)),
-            "\0gap": (np.where(earlier >= 0, history.day - history.day[earlier], np.nan), Grid()),
-        }
+        gap = np.where(links[0] >= 0, history.day - history.day[links[0]], np.nan)
+        return context_of(codes, history.amount, time, self.written_amount, self.decimals) | {"\0gap": (gap, Grid())}
 
 
 def _links(history: History) -> list[Array]:

@@ -126,7 +126,7 @@ class Profiles(Record):
             habits[NOVELTY] = share_of_firsts(entry), share
             habits[LOYALTY] = mean(catalog.traits[traits.LOYALTY, entry]), share
         if book.opening is not None:
-            balance, lowest = balances(book.account, book.amount, book.opening), book.opening.clip(max=0)
+            balance, lowest = book.balance, book.opening.clip(max=0)
             np.minimum.at(lowest, book.account, balance)
             habits[LEVEL] = np.arcsinh(np.bincount(book.account, balance) / np.bincount(book.account)), share
             habits[DEPTH] = np.log(np.where(lowest, -lowest, np.nan)), share
@@ -141,7 +141,7 @@ class Profiles(Record):
             fields={name: field for name, (_, field) in habits.items()} | book.accounts.fields,
         )
         chain = Chain.learn(
-            table,
+            table.take(sampled := book.sampled),
             rng,
             deadline,
             first=[OPENED, QUIET, PACE],
@@ -154,7 +154,7 @@ class Profiles(Record):
             if step.plan.name in book.accounts.columns and np.unique(table.columns[step.plan.name]).size > 1
         ]
         featured = [name for name in habits if name not in (OPENED, QUIET)] + own[:MOST_OWN_FEATURES]
-        usual_pace = float(f"{(free_rows.sum() + 1) / weight.sum():.2g}")
+        usual_pace = float(f"{(free_rows[sampled].sum() + 1) / weight[sampled].sum():.2g}")
         profiles = cls(chain=chain, featured=featured, usual_pace=usual_pace, decimals=book.decimals)
         return profiles, profiles._accounts(table.columns, opened, closed, free_rows)
 

@@ -21,6 +21,7 @@ from counterfoil.generators.ledger.cadence import (
     month_position,
     month_starts,
 )
+from counterfoil.generators.ledger.catalog import codes_of
 from counterfoil.prepare.rarity import FEWEST, reach
 
 # Log-likelihood ratios, in nats.
@@ -53,17 +54,22 @@ class Series:
 
 def find_series(account: Array, entry: Array, group: Array, day: Array, size: Array, span: Array, end: Array) -> Series:
     """`day` and each account's `end` count from 1970; `span` is how many days each account was seen for."""
-    order = np.lexsort((day, entry, account))
-    account, entry, group, day, size = account[order], entry[order], group[order], day[order], size[order]
-    stream = np.cumsum(np.diff(account * (entry.max() + 1) + entry, prepend=-1) != 0) - 1
-    bounds = np.append(np.flatnonzero(np.diff(stream, prepend=-1)), len(day))
-    same_size = np.unique(stream * len(day) + np.unique(size, return_inverse=True)[1], return_inverse=True)[1]
+    stream = codes_of([account, entry])[0]
+    same_size = codes_of([stream, np.unique(size, return_inverse=True)[1]])[0]
     # How surprising it is to find a row of this stream, or one of this very size, on a given day.
     surprise = [np.log(np.maximum(span[account], MONTH) / np.bincount(code)[code]) for code in (stream, same_size)]
-    rows = day, month_position(day), size.astype(np.float64), *surprise, end[account]
+    needed = CONVINCING + np.log(np.bincount(stream))[stream]  # the more rows, the more runs by chance
+    # Among more than a row a day, only its size can set a series apart.
+    stream = stream * (len(day) + 1) + (1 + same_size) * (surprise[0] < 0)
+    order = np.lexsort((day, stream))
+    account, entry, group, day, size, *surprise = (
+        part[order] for part in (account, entry, group, day, size, *surprise)
+    )
+    bounds = np.append(np.flatnonzero(np.diff(stream[order], prepend=-1)), len(day))
+    rows = day, month_position(day), size.astype(np.float64), *surprise, end[account], needed[order]
     starts = month_starts(int(day.max()))
     leader, step, terms = np.full(len(day), -1), np.zeros(len(day), np.int64), np.zeros((len(day), 4))
-    _claim(starts, rows, bounds, np.full(len(day), ANY_CADENCE), leader, step, terms)
+    _claim(starts, rows, bounds, np.where(surprise[1] < 0, NO_CADENCE, ANY_CADENCE), leader, step, terms)
 
     # What nearly always recurs also does where it was seen too briefly to tell.
     popular = reach(entry, account, entry.max() + 1)[entry] >= FEWEST
@@ -74,7 +80,7 @@ def find_series(account: Array, entry: Array, group: Array, day: Array, size: Ar
     )
     counts = counts.reshape(-1, size_of)
     usual = np.where(counts.sum(axis=1) >= MOSTLY_RECURRING * np.bincount(peers), counts.argmax(axis=1), NO_CADENCE)
-    _claim(starts, rows, bounds, usual[peers], leader, step, terms)
+    _claim(starts, rows, bounds, np.where(surprise[0] < 0, NO_CADENCE, usual[peers]), leader, step, terms)
 
     leaders, back = np.flatnonzero(leader == np.arange(len(day))), np.argsort(order)
     of_row = np.where(leader >= 0, leaders.searchsorted(leader), -1)
@@ -87,14 +93,14 @@ def _claim(
     starts: Array, rows: tuple[Array, ...], bounds: Array, expected: Array, leader: Array, step: Array, terms: Array
 ) -> None:
     """Give unclaimed rows to series, led by their first row. With an `expected` cadence, no evidence is needed."""
-    day, in_months = rows[0], rows[1]
+    day, in_months, convincing = rows[0], rows[1], rows[6]
     members = np.empty((len(day), 2), np.int64)
     for stream in range(len(bounds) - 1):
         first, end = bounds[stream], bounds[stream + 1]
         wanted = expected[first]
         if wanted == NO_CADENCE or (wanted == ANY_CADENCE and end - first < 2):
             continue
-        needed = CONVINCING + np.log(end - first) if wanted == ANY_CADENCE else -1.0
+        needed = convincing[first] if wanted == ANY_CADENCE else -1.0
         for seed in range(first, end):
             if leader[seed] >= 0:
                 continue
@@ -144,7 +150,7 @@ def _follow(
     members: Array,
 ) -> tuple[float, int]:
     """The score (minus infinity if too low) and length of the best run from `seed`; its rows go into `members`."""
-    day, _, size, surprise, surprise_of_size, account_end = rows
+    day, _, size, surprise, surprise_of_size, account_end, _ = rows
     members[0, 0], members[0, 1] = seed, 0
     score = best = 0.0
     count = best_count = 1

@@ -22,6 +22,7 @@ from counterfoil.trees.conditional import Conditional, Given
 TERMS = {"cadence": len(CADENCES), "rule": RULES, "day": MONTH, "weekday": 7}
 MOST_OWN_SORTS = 24
 MOST_IN_A_MONTH = 200
+MOST_QUESTIONS = 4_000_000
 TRIES = 3
 
 Examples = tuple[Array, Array, Array]  # outcomes, accounts and features
@@ -41,6 +42,7 @@ class Schedule(Record):
         standing: Standing,
         paid: tuple[Dues, Array],
         accounts: Accounts,
+        sampled: Array,
         days: Days,
         catalog: Catalog,
         shift_days: bool,
@@ -48,14 +50,17 @@ class Schedule(Record):
         rng: np.random.Generator,
     ) -> "Schedule":
         """`paid` has the due dates that were met, and by how many days each was late. `training` is by account."""
-        sorts = _sorts(standing, catalog)
-        months = Months(accounts, days, sorts.max() + 1)
+        (dues, lateness), learned = paid, _affordable(standing, accounts, sampled, catalog, rng)
+        series = learned[standing.account]
+        own = series[dues.series]
+        dues, lateness = Dues((np.cumsum(series) - 1)[dues.series[own]], dues.day[own]), lateness[own]
+        sorts = _sorts(standing := standing.take(series), catalog)
+        months = Months(replace(accounts, recurs=learned), days, sorts.max() + 1)
         beginnings, endings, at_start = _replay(standing, sorts[standing.entry], months, catalog)
 
         def learn(outcome: Array, owner: Array, features: Array, contexts: list[int]) -> Conditional:
             return Conditional.fit(outcome, Given(features), replace(training.take(owner), contexts=contexts))
 
-        dues, lateness = paid
         return cls(
             sorts=sorts,
             begins=learn(*beginnings, contexts=[0]),
@@ -123,6 +128,16 @@ class Schedule(Record):
             "begins": np.full(len(owner), months.month),
             "ends": np.full(len(owner), NEVER),
         }
+
+
+def _affordable(
+    standing: Standing, accounts: Accounts, sampled: Array, catalog: Catalog, rng: np.random.Generator
+) -> Array:
+    """The accounts whose series are learned. Each month of each is a question for every sort."""
+    learned = accounts.recurs & sampled
+    months = (accounts.closed - accounts.opened)[learned] // MONTH + 1
+    share = MOST_QUESTIONS / (months.sum() * (_sorts(standing, catalog).max() + 1))
+    return learned if share >= 1 else learned & (rng.random(len(learned)) < share)
 
 
 def _sorts(standing: Standing, catalog: Catalog) -> Array:

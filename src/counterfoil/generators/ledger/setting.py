@@ -9,7 +9,7 @@ from counterfoil.generators.ledger.catalog import Catalog, codes_of
 from counterfoil.generators.ledger.history import MIDDAY
 from counterfoil.generators.ledger.profile import Accounts
 from counterfoil.generators.ledger.timing import strongest_period
-from counterfoil.prepare.book import Book, balances
+from counterfoil.prepare.book import Book
 from counterfoil.prepare.rarity import public_bounds, round_significant
 from counterfoil.store.record import Record, Stored
 
@@ -26,6 +26,7 @@ class Setting(Record):
 
     @classmethod
     def of(cls, book: Book, day: Array, group: Array, free: Array, label: Array) -> "Setting":
+        sampled = book.sampled[book.account]
         groups, size, opening = group.max() + 1, np.abs(book.amount), book.opening
         rank = np.argsort(np.argsort(-np.bincount(group[free], minlength=groups), kind="stable"))
         today, first = codes_of([book.account, day])
@@ -40,11 +41,10 @@ class Setting(Record):
             lateness=np.where(lateness == MIDDAY, MIDDAY - 0.01, lateness),
             unit=max(float(round_significant(np.median(size) / 200, 1)), 1.0),
             largest=public_bounds(size, book.account)[1],
-            period=strongest_period(book.account[free], day[free]),
-            ordinary_label=int(np.bincount(label).argmax()),
+            period=strongest_period(book.account[free & sampled], day[free & sampled]),
+            ordinary_label=int(np.bincount(label[sampled]).argmax()),
             keeps_balance=opening is not None,
-            never_in_credit=opening is not None
-            and max(opening.max(), balances(book.account, book.amount, opening).max()) <= 0,
+            never_in_credit=opening is not None and max(opening.max(), book.balance.max()) <= 0,
         )
 
     def memory(

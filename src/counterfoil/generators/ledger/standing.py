@@ -46,6 +46,9 @@ class Standing:
         ends = np.where(following + MOST_OFFSET > accounts.closed[owner] + days.start, NEVER, last_month + 1)
         return cls(owner, entry[found.first_row], found.cadence, found.rule, found.position, begins, ends)
 
+    def take(self, series: Array) -> "Standing":
+        return Standing(*(values[series] for values in vars(self).values()))
+
     def count_dues(self, accounts: Accounts, days: Days) -> Array:
         """How many due dates each series has before it ends or its account closes."""
         opened, closed = (positions[self.account] for positions in month_spans(accounts, days))
