@@ -100,3 +100,10 @@ def test_a_file_over_the_limit_is_not_opened(tmp_path):
         file.truncate(limits.MAX_TEXT_BYTES + 1)
     with pytest.raises(CounterfoilError, match="more than 8 GB"):
         load(tmp_path / "a.csv")
+
+
+def test_accounts_that_the_sample_sees_only_once_each():
+    """Four rounds of all the accounts, which no two stretches of the sample meet at the same place."""
+    place = pl.int_range(560_000)
+    frame = pl.select(account=place % 140_000, date=pl.date(2024, place // 140_000 + 1, 1), amount=place % 900 / 100)
+    assert load(frame).schema.roles.account == "account"

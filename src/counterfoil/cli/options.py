@@ -11,7 +11,7 @@ from counterfoil.cli.groups import Command, option, with_group
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.place import Place
 
-ROLES, READING = "Roles (inferred if left out)", "Reading"
+READING = "Reading"
 SOURCES = "A file, a folder, a quoted glob or a database URL."
 OUTPUTS = "A file, whose extension picks the format, or a database URL with ?table=NAME."
 
@@ -32,40 +32,40 @@ def place_option(text: str, *flags: str, metavar: str = "DATA") -> Any:
     return typer.Option(*flags, parser=place, metavar=metavar, help=text)
 
 
+Seed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same result.")]
 Input = Annotated[Place, place_argument()]
 Output = Annotated[Place, place_option(OUTPUTS, "--output", "-o", metavar="OUT")]
 
 
-def _option(flag: str, kind: Any, metavar: str | None, text: str, panel: str = ROLES) -> Any:
-    return option(flag, kind, metavar, text, panel)
-
+_role = functools.partial(option, panel="Roles (inferred if left out)")
+_reading = functools.partial(option, panel=READING)
 
 DATA_OPTIONS = {
-    "account": _option("--account", str, "COL", "The account or card that a row belongs to."),
-    "time": _option("--time", str, "COL", "The date or time of a row."),
-    "amount": _option("--amount", str, "COL", "The amount."),
-    "debit": _option("--debit", str, "COL", "Money out, where it has a column of its own."),
-    "credit": _option("--credit", str, "COL", "Money in, where it has a column of its own."),
-    "balance": _option("--balance", str, "COL", "The balance after the row."),
-    "party": _option("--party", str, "COL", "The counterparty, merchant or reference text."),
-    "label": _option("--label", str, "COL", "What a detector is to predict."),
-    "positive": _option("--positive", str, "VALUE", "The label's class of interest."),
-    "kind": _option("--kind", list[str], "COL", "Says what sort of transaction a row is. Repeats."),
-    "money_in": _option("--money-in", str, "COL=VALUE", "Marks money in, where amounts have no sign. A|B for several."),
-    "sign": _option("--sign", str, "money-in|money-out", "What a positive amount is."),
-    "ignore": _option("--ignore", list[str], "COL", "Leave a column out. Repeats."),
-    "keep": _option("--keep", list[str], "COL", "Declare a column public, so that its rare values stay. Repeats."),
-    "shape": _option("--as", str, "table|ledger", "Independent rows, or accounts' histories."),
-    "schema": _option("--schema", Path, "FILE", "Types and roles, as `inspect --json` writes them."),
-    "sheet": _option("--sheet", str, "NAME", "The sheet of a workbook, by name or number.", READING),
-    "table": _option("--table", str, "NAME", "The table of a database.", READING),
-    "query": _option("--query", str, "SQL", "A SELECT that gives the rows of a database.", READING),
-    "date_order": _option("--date-order", str, "dmy|mdy|ymd", "Settles dates such as 01/02/2024.", READING),
-    "decimal": _option("--decimal", str, ".|,", "The decimal mark. Settles numbers such as 1.234.", READING),
-    "text": _option("--text", list[str], "COL", "Read a column as text, not numbers or dates. Repeats.", READING),
-    "separator": _option("--separator", str, "CHAR", "The character between cells, or `tab`.", READING),
-    "encoding": _option("--encoding", str, "NAME", "The text encoding, such as cp1252.", READING),
-    "header": _option("--header/--no-header", bool, None, "Whether the first row names the columns.", READING),
+    "account": _role("--account", str, "COL", "The account or card that a row belongs to."),
+    "time": _role("--time", str, "COL", "The date or time of a row."),
+    "amount": _role("--amount", str, "COL", "The amount."),
+    "debit": _role("--debit", str, "COL", "Money out, where it has a column of its own."),
+    "credit": _role("--credit", str, "COL", "Money in, where it has a column of its own."),
+    "balance": _role("--balance", str, "COL", "The balance after the row."),
+    "party": _role("--party", str, "COL", "The counterparty, merchant or reference text."),
+    "label": _role("--label", str, "COL", "What a detector is to predict."),
+    "positive": _role("--positive", str, "VALUE", "The label's class of interest."),
+    "kind": _role("--kind", list[str], "COL", "Says what sort of transaction a row is. Repeats."),
+    "money_in": _role("--money-in", str, "COL=VALUE", "Marks money in, where amounts have no sign. A|B for several."),
+    "sign": _role("--sign", str, "money-in|money-out", "What a positive amount is."),
+    "ignore": _role("--ignore", list[str], "COL", "Leave a column out. Repeats."),
+    "keep": _role("--keep", list[str], "COL", "Declare a column public, so that its rare values stay. Repeats."),
+    "shape": _role("--as", str, "table|ledger", "Independent rows, or accounts' histories."),
+    "schema": _role("--schema", Path, "FILE", "Types and roles, as `inspect --json` writes them."),
+    "sheet": _reading("--sheet", str, "NAME", "The sheet of a workbook, by name or number."),
+    "table": _reading("--table", str, "NAME", "The table of a database."),
+    "query": _reading("--query", str, "SQL", "A SELECT that gives the rows of a database."),
+    "date_order": _reading("--date-order", str, "dmy|mdy|ymd", "Settles dates such as 01/02/2024."),
+    "decimal": _reading("--decimal", str, ".|,", "The decimal mark. Settles numbers such as 1.234."),
+    "text": _reading("--text", list[str], "COL", "Read a column as text, not numbers or dates. Repeats."),
+    "separator": _reading("--separator", str, "CHAR", "The character between cells, or `tab`."),
+    "encoding": _reading("--encoding", str, "NAME", "The text encoding, such as cp1252."),
+    "header": _reading("--header/--no-header", bool, None, "Whether the first row names the columns."),
 }
 
 

@@ -37,14 +37,21 @@ def check_output(output: "str | os.PathLike[str]", inputs: Iterable[Any] = ()) -
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a scratch path of the same name, which replaces `path` only if the block succeeds."""
     check_output(path)
+    with scratch_beside(path) as folder:
+        scratch = folder / path.name
+        yield scratch
+        with scratch.open("rb+") as written:
+            os.fsync(written.fileno())
+        scratch.replace(path)
+
+
+@contextmanager
+def scratch_beside(path: Path) -> Iterator[Path]:
+    """A folder on the same disk in which to prepare `path`. It is removed afterwards, whatever happens."""
     try:
         _folders.add(holder := tempfile.TemporaryDirectory(dir=path.parent, prefix=".counterfoil-"))
         with holder as folder:
-            scratch = Path(folder, path.name)
-            yield scratch
-            with scratch.open("rb+") as written:
-                os.fsync(written.fileno())
-            scratch.replace(path)
+            yield Path(folder)
     except OSError as error:
         raise CounterfoilError(f"Could not write {path}: {error.strerror or error}.") from error
 

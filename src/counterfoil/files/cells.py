@@ -8,13 +8,13 @@ from typing import Any
 
 import polars as pl
 
+from counterfoil.arrays import Array
 from counterfoil.files import dates, numbers
 from counterfoil.files.clock import join_clocks
 from counterfoil.files.layout import ColumnLayout, DateStyle, Layout, NumberStyle
 from counterfoil.schema import words
 from counterfoil.schema.given import Given, refuse
-from counterfoil.schema.infer import MONEY_ROLES
-from counterfoil.schema.model import NUMERIC, TEMPORAL
+from counterfoil.schema.model import MONEY_ROLES, NUMERIC, TEMPORAL
 from counterfoil.schema.sample import SAMPLE_ROWS, known_values, spread
 from counterfoil.schema.types import CODED, ENOUGH_ROWS
 
@@ -45,10 +45,21 @@ class _Candidate:
         return not all(first.equals(other) for other in others)
 
 
-def read_cells(frame: pl.DataFrame, layout: Layout, given: Given, asked: dict[str, str | None]) -> pl.DataFrame:
+@dataclass
+class _Mistakes:
+    """Where to report values that do not fit their column. Without `problems`, such a column is text."""
+
+    problems: list[str] | None
+    places: Array | None
+
+
+def read_cells(
+    frame: pl.DataFrame, layout: Layout, given: Given, asked: dict[str, str | None], places: Array | None = None
+) -> pl.DataFrame:
     """Parse the columns that spell something else, and note each spelling in `layout`.
 
     `asked` has the user's `decimal` and `date_order`, which settle the columns that could be read in two ways.
+    `places` says where in the data the rows are, if they are only some of it.
     """
     problems: list[str] = []
     candidates = {}
@@ -59,7 +70,8 @@ def read_cells(frame: pl.DataFrame, layout: Layout, given: Given, asked: dict[st
             expected = "number"
         # In a frame or a Parquet file, text is the dtype that somebody chose.
         strict = layout.dialect is not None or expected in ("number", "date", "time")
-        if found := _candidate(column, expected, layout.dialect is not None, problems if strict else None):
+        mistakes = _Mistakes(problems if strict else None, places)
+        if found := _candidate(column, expected, layout.dialect is not None, mistakes):
             candidates[column.name] = found
     parsed = []
     points = {column.number.point for column in layout.columns.values() if column.number and column.number.min_decimals}
@@ -121,7 +133,7 @@ def _as_expected(values: pl.Series, layout: Layout, expected: str | None) -> pl.
     return values
 
 
-def _candidate(column: pl.Series, expected: str | None, trimmed: bool, problems: list[str] | None) -> _Candidate | None:
+def _candidate(column: pl.Series, expected: str | None, trimmed: bool, mistakes: _Mistakes) -> _Candidate | None:
     if expected == "text" or not column.count():
         return None
     if column.dtype == pl.Int64:
@@ -133,14 +145,14 @@ def _candidate(column: pl.Series, expected: str | None, trimmed: bool, problems:
     if (kind := _kind_of(examples, expected)) is None:
         return None
     # Text that the examples show to be no more than that is not parsed in full, unless a mistake must be located.
-    is_spared = problems is None or expected == "code"
+    is_spared = mistakes.problems is None or expected == "code"
     if is_spared and len(column) > 2 * SAMPLE_ROWS and not _complete(examples, examples, kind, expected)[0]:
         return None
     text = column if trimmed else column.str.strip_chars()
     found, tried = _complete(text, examples, kind, expected)
     if tried and not found:
         nearest = min((values for values, _ in tried.values()), key=pl.Series.null_count)
-        _report_mistakes(text, nearest, expected, problems)
+        _report_mistakes(text, nearest, expected, mistakes)
     return found
 
 
@@ -231,7 +243,7 @@ def _dates_in_digits(values: pl.Series, expected: str | None) -> Readings:
     return compact or (dates.read_serial(values) if could_be_serial else {})
 
 
-def _report_mistakes(text: pl.Series, parsed: pl.Series, expected: str | None, problems: list[str] | None) -> None:
+def _report_mistakes(text: pl.Series, parsed: pl.Series, expected: str | None, mistakes: _Mistakes) -> None:
     """A column of amounts or dates with a few other values must not quietly turn into text."""
     if expected == "code" or parsed.dtype == pl.Boolean:
         return
@@ -241,13 +253,16 @@ def _report_mistakes(text: pl.Series, parsed: pl.Series, expected: str | None, p
     if expected is None and share < NEARLY_ALL and not is_lone:
         return
     kind = "date" if parsed.dtype.is_temporal() else "number"
-    fault = f"Column '{text.name}' holds {kind}s, but {len(failed):,} of its values cannot be read as one"
-    fault += f" (the first is in data row {failed[0] + 1:,})."
+    fault = f"Column '{text.name}' holds {kind}s, but "
+    if mistakes.places is None:
+        fault += f"{len(failed):,} of its values cannot be read as one (the first is in data row {failed[0] + 1:,})."
+    else:
+        fault += f"some values cannot be read as one (such as data row {mistakes.places[failed].min() + 1:,})."
     could_be_codes = kind == "number" and not words.names_money(text.name) and (parsed % 1 == 0).all()
-    if problems is None or (expected is None and could_be_codes):
+    if mistakes.problems is None or (expected is None and could_be_codes):
         logger.warning(f"{fault} It is read as text.")
     else:
-        problems.append(f"{fault} Correct them{'' if expected else ', or pass the column to --text'}.")
+        mistakes.problems.append(f"{fault} Correct them{'' if expected else ', or pass the column to --text'}.")
 
 
 def _shown_by(group: dict[str, _Candidate], known: set[str]) -> str | None:

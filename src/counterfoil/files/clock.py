@@ -56,8 +56,8 @@ def _date_beside(frame: pl.DataFrame, clock: str, given: Given) -> str | None:
         return (typed is None or typed.type == "timestamp") and not words.says(name, words.PERSONAL_DATE)
 
     place = frame.get_column_index(clock)
-    columns = sorted(enumerate(frame), key=lambda column: abs(column[0] - place + 0.25))
-    days = [values.name for _, values in columns if values.dtype.is_temporal() and is_open(values.name)]
+    dated = frame.select(pl.selectors.temporal()).columns
+    days = sorted(filter(is_open, dated), key=lambda name: abs(frame.get_column_index(name) - place + 0.25))
     if not words.UNNAMED.fullmatch(clock):
         alike = [name for name in days if subject(name) == subject(clock)]
         days = alike or (days if not subject(clock) or words.says(clock, words.BOOKING) else [])
@@ -92,13 +92,11 @@ def _parsed(values: pl.Series) -> tuple[pl.Series, DateStyle] | None:
     seen = known_values(values, EXAMPLES).cast(pl.String)
     if seen.str.contains(r"^[0-9]{1,6}$").all():
         # 143207. That no minute or second reaches 60 is telling only in many rows.
-        is_telling = not words.UNNAMED.fullmatch(values.name) and (seen.str.len_bytes() == 6).sum() > len(seen) / 4
-        times = values.cast(pl.String).str.zfill(6).str.to_time("%H%M%S", strict=False) if is_telling else None
-        return (
-            None
-            if times is None
-            else (times, DateStyle(pattern="%H%M%S" if (seen.str.len_bytes() == 6).all() else "%-H%M%S"))
-        )
+        is_full = seen.str.len_bytes() == 6
+        if words.UNNAMED.fullmatch(values.name) or is_full.sum() <= len(seen) / 4:
+            return None
+        times = values.cast(pl.String).str.zfill(6).str.to_time("%H%M%S", strict=False)
+        return times, DateStyle(pattern="%H%M%S" if is_full.all() else "%-H%M%S")
     found = [match for text in seen if (match := re.fullmatch(dates.CLOCK, text)) and match["colon"]]
     patterns = list(dict.fromkeys(map(dates.clock_pattern, found)))
     if len(found) < len(seen) or any("%#z" in pattern for pattern in patterns):

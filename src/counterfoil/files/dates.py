@@ -58,7 +58,7 @@ _DATE = re.compile(
     rf"(?P<c>[0-9]{{4}}|[0-9]{{1,2}})(?P<end>\.|日| r\.)?(?:(?P<gap>[T:-]|,? +(?:- |at |um |à )?){CLOCK})?"
 )
 
-Reading = tuple[pl.Series, DateStyle]
+Parsed = tuple[pl.Series, DateStyle]
 
 
 def looks_like_date(text: str) -> bool:
@@ -81,7 +81,7 @@ def _match(text: str) -> re.Match[str] | None:
     return found if one_mark and (len(c) < 4 if len(a) == 4 else len(c) > 1) else None
 
 
-def read_dates(text: pl.Series, *, thoroughly: bool = False) -> dict[str, Reading]:
+def read_dates(text: pl.Series, *, thoroughly: bool = False) -> dict[str, Parsed]:
     """The column under each order of day, month and year that it could have; null where a value does not fit.
 
     The spellings are taken from some of the values, or `thoroughly` from all.
@@ -119,7 +119,7 @@ def read_dates(text: pl.Series, *, thoroughly: bool = False) -> dict[str, Readin
     }
 
 
-def read_compact_dates(digits: pl.Series) -> dict[str, Reading]:
+def read_compact_dates(digits: pl.Series) -> dict[str, Parsed]:
     """The same for dates without separators: six or eight digits, less a leading zero."""
     width = 8 if (digits.str.len_bytes() > 6).any() else 6
     text, year = digits.str.zfill(width), "%Y" if width == 8 else "%y"
@@ -133,7 +133,7 @@ def read_compact_dates(digits: pl.Series) -> dict[str, Reading]:
     return readings
 
 
-def read_long_numbers(numbers: pl.Series) -> dict[str, Reading]:
+def read_long_numbers(numbers: pl.Series) -> dict[str, Parsed]:
     """A count since 1970, or 20240313140500."""
     for unit, (low, high) in EPOCH_RANGES.items():
         if numbers.is_between(low, high).all():
@@ -144,7 +144,7 @@ def read_long_numbers(numbers: pl.Series) -> dict[str, Reading]:
     return {"": (times, DateStyle(pattern=pattern))} if times.count() == numbers.count() else {}
 
 
-def read_serial(numbers: pl.Series) -> dict[str, Reading]:
+def read_serial(numbers: pl.Series) -> dict[str, Parsed]:
     """A spreadsheet's count of days, in which a fraction is the time."""
     if not numbers.is_between(*SERIAL_RANGE).all():
         return {}
@@ -261,14 +261,16 @@ def clock_as_written(pattern: str, examples: list[re.Match[str]]) -> str:
     if any(len(example["hour"] or "") == 1 for example in examples):
         pattern = pattern.replace("%H", "%-H").replace("%I", "%-I")
     zone, half = examples[0]["zone"] or "", examples[0]["half"] or ""
-    offset = (
-        "Z"
-        if {example["zone"] for example in examples} <= {"Z", " Z", None}
-        else "%z"
-        if zone[-4:].isdigit()
-        else "%:z"
-    )
+    is_always_z = {example["zone"] for example in examples} <= {"Z", " Z", None}
+    offset = "Z" if is_always_z else "%z" if zone[-4:].isdigit() else "%:z"
     return pattern.replace("%#z", offset).replace("%p", "%P" if half.islower() else "%p")
+
+
+def as_iso(values: pl.Series) -> pl.Series:
+    """Dates, times or durations as text, with a fraction of a second only where there is one."""
+    if isinstance(values.dtype, pl.Datetime):
+        return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if values.dtype.time_zone else ""))
+    return values.dt.to_string("%H:%M:%S%.f" if values.dtype == pl.Time else "iso")
 
 
 def spell_dates(values: pl.Series, style: DateStyle) -> pl.Series:

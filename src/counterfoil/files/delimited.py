@@ -2,7 +2,9 @@
 
 import logging
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,11 +19,11 @@ from counterfoil.files.layout import ColumnLayout, DateStyle, Dialect, Label, La
 from counterfoil.files.numbers import plain_decimals
 from counterfoil.files.options import Reading
 from counterfoil.files.outline import other_lines, without
-from counterfoil.files.text import Data, read_utf8, undecodable
+from counterfoil.files.text import Data, estimated_lines, read_utf8, recut, undecodable, utf8_blocks
 from counterfoil.parallel import in_order
 from counterfoil.schema import words
 
-__all__ = ["read", "write"]
+__all__ = ["count_rows", "pieces", "read", "write"]
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +46,16 @@ class Hints(Reading, total=False):
 
 
 @dataclass
+class _Progress:
+    """How far a file that is read in pieces has come."""
+
+    lines: int = 0
+    rows: int = 0
+    top: pl.DataFrame | None = None  # the table's first rows
+    is_last: bool = True
+
+
+@dataclass
 class _Body:
     """The text of the rows, from `start` on, with regular quotes."""
 
@@ -53,10 +65,10 @@ class _Body:
     path: Path
 
     @classmethod
-    def of(cls, data: Data, start: int, separator: str, path: Path) -> "_Body":
+    def of(cls, data: Data, start: int, separator: str, path: Path, lines_above: int = 0) -> "_Body":
         if syntax.has_regular_quotes(data, start, separator):
             return cls(data, start, separator, path)
-        return cls(syntax.with_regular_quotes(data, start, separator, path), 0, separator, path)
+        return cls(syntax.with_regular_quotes(data, start, separator, path, lines_above), 0, separator, path)
 
     def counts(self) -> Array:
         return syntax.count_cells(self.data, self.start, self.separator)
@@ -99,15 +111,45 @@ class _Body:
 def read(path: Path, options: Hints) -> tuple[pl.DataFrame, Layout]:
     """Every cell as trimmed text, or null. In a large file, columns of plain numbers and dates are parsed already."""
     data, dialect = read_utf8(path, options.get("encoding"), options.get("encoding_like"))
+    head, sample, start = _top(data, dialect, path, options)
+    plain = _plain_columns(sample[1:], head.labels) if len(data) >= LARGE_BYTES and not options.get("as_text") else {}
+    frame = _table(_Body.of(data, start, dialect.separator, path), head.labels, plain, _Progress())
+    return _named(frame, head, sample, plain, dialect)
+
+
+def count_rows(path: Path) -> int:
+    return estimated_lines(path)
+
+
+def pieces(path: Path, options: Reading, names: list[str] | None) -> Iterator[tuple[pl.DataFrame, Layout]]:
+    """Every column is read, since any of them may show that a line is no row."""
+    blocks = utf8_blocks(path, options.get("encoding"), dialect := Dialect())
+    head, sample, start = _top(data := next(blocks), dialect, path, options)
+    so_far = _Progress(lines=data.count(b"\n", 0, start))
+
+    def end_of_rows(text: bytes) -> int:
+        if not (end := syntax.end_of_rows(text, dialect.separator)) and len(text) > syntax.SAMPLE_BYTES:
+            raise CounterfoilError(f"Line {so_far.lines + 1:,} of {path} begins a row that does not seem to end.")
+        return end
+
+    for text, so_far.is_last in recut(chain([data[start:]], blocks), end_of_rows):
+        if text and not text.isspace():
+            frame = _table(_Body.of(text, 0, dialect.separator, path, so_far.lines), head.labels, {}, so_far)
+            yield _named(frame, head, sample, {}, dialect)
+            so_far.rows += len(frame)
+            if so_far.top is None and len(frame):
+                so_far.top = frame.head(SAMPLE_ROWS)
+        so_far.lines += text.count(b"\n")
+
+
+def _top(data: Data, dialect: Dialect, path: Path, options: Reading) -> tuple[Head, list[Row], int]:
+    """The table's head, its top row and first rows of data, and where those start. The separator is noted."""
     dialect.separator, rows = _sample(data, options.get("separator"), path)
     head = find_head(rows, options.get("header"), path.name)
-    top, sample = rows[head.first], rows[head.first + head.has_header :]
+    top = rows[head.first]
     if "\ufffd" in "".join(head.labels) and "\ufffd".encode() not in data[top.start : top.end]:
         raise undecodable(path, dialect.encoding)
-    body = _Body.of(data, top.end if head.has_header else top.start, dialect.separator, path)
-    plain = _plain_columns(sample, head.labels) if len(data) >= LARGE_BYTES and not options.get("as_text") else {}
-    frame = _table(body, head.labels, plain)
-    return _named(frame, head, [top, *sample], plain, dialect)
+    return head, [top, *rows[head.first + head.has_header :]], top.end if head.has_header else top.start
 
 
 def _sample(data: Data, asked: str | None, path: Path) -> tuple[str, list[Row]]:
@@ -146,7 +188,7 @@ def _plain_columns(sample: list[Row], labels: list[str]) -> Plain:
     return {i: style for i, style in styles.items() if getattr(style, "point", point) == point}
 
 
-def _table(body: _Body, labels: list[str], plain: Plain) -> pl.DataFrame:
+def _table(body: _Body, labels: list[str], plain: Plain, so_far: _Progress) -> pl.DataFrame:
     width = len(labels)
     try:
         frame = body.cells(width, plain)
@@ -156,9 +198,9 @@ def _table(body: _Body, labels: list[str], plain: Plain) -> pl.DataFrame:
             frame = body.cells(widest, {})
         except pl.exceptions.PolarsError as error:
             raise undecodable(body.path, "utf-8") from error
-    others = other_lines(frame[:, :width], labels)
+    others = other_lines(frame[:, :width], labels, so_far.top, so_far.is_last)
     if frame.width > width:
-        _refuse_long_rows(without(frame, others), width, body.path)
+        _refuse_long_rows(without(frame, others), width, body.path, so_far.rows)
     frame = without(frame[:, :width], others)
     last = max(i for i in range(width) if labels[i] or frame[:, i].count() or not i)
     blanks = frame[:, last].null_count()
@@ -167,20 +209,21 @@ def _table(body: _Body, labels: list[str], plain: Plain) -> pl.DataFrame:
     if blanks and not (is_large and blanks == syntax.count_blank_ends(body.data, body.start, body.separator)):
         counts = body.counts()
         is_open_ended = body.data[-1:] != b"\n" and len(counts) - 1 not in others
-        _check_short_rows(frame, np.delete(counts, others) <= last, is_open_ended, body.path)
+        _check_short_rows(frame, np.delete(counts, others) <= last, is_open_ended, body.path, so_far.rows)
     return frame
 
 
-def _refuse_long_rows(frame: pl.DataFrame, width: int, path: Path) -> None:
+def _refuse_long_rows(frame: pl.DataFrame, width: int, path: Path, above: int) -> None:
     long = frame[:, width:].select(pl.any_horizontal(pl.all().is_not_null())).to_series().arg_true()
     if len(long):
         raise CounterfoilError(
             f"{len(long):,} rows of {path} have more cells than there are columns (the first is data row "
-            f"{long[0] + 1:,}). Put quotes around cells that contain the separator, or name it with --separator."
+            f"{above + long[0] + 1:,}). Put quotes around cells that contain the separator, or name it with "
+            "--separator."
         )
 
 
-def _check_short_rows(frame: pl.DataFrame, is_short: Array, is_open_ended: bool, path: Path) -> None:
+def _check_short_rows(frame: pl.DataFrame, is_short: Array, is_open_ended: bool, path: Path, above: int) -> None:
     """Many programs leave off the blank cells that end a row. A cell lost elsewhere shifts those after it."""
     short, whole = np.flatnonzero(is_short), np.flatnonzero(~is_short)[:SAMPLE_ROWS]
     if not len(short):
@@ -189,7 +232,7 @@ def _check_short_rows(frame: pl.DataFrame, is_short: Array, is_open_ended: bool,
         raise CounterfoilError(f"{path} ends in the middle of a row, so it may not have been copied whole.")
     usual = rows_of(frame[whole])
     of_words = [all(row.cells[i] and not row.values[i] for row in usual) for i in range(frame.width)]
-    for place, row in zip(short, rows_of(frame[short[:SAMPLE_ROWS]]), strict=False):
+    for place, row in zip(above + short, rows_of(frame[short[:SAMPLE_ROWS]]), strict=False):
         if len(whole) > len(short) and any(map(all, zip(of_words, row.values, strict=True))):
             raise CounterfoilError(
                 f"Data row {place + 1:,} of {path} has too few cells, and a number or date where words belong. "
@@ -197,7 +240,7 @@ def _check_short_rows(frame: pl.DataFrame, is_short: Array, is_open_ended: bool,
             )
     logger.warning(
         f"{len(short):,} row(s) of {path.name} have fewer cells than there are columns (the first is data row "
-        f"{short[0] + 1:,}). Their last cells are read as blank."
+        f"{above + short[0] + 1:,}). Their last cells are read as blank."
     )
 
 

@@ -8,9 +8,12 @@ import polars as pl
 
 from counterfoil.files.cells import spell
 from counterfoil.files.clock import split_clocks
+from counterfoil.files.dates import as_iso
+from counterfoil.files.frames import not_flat
 from counterfoil.files.layout import ColumnLayout, Dialect, Layout, NumberStyle
 from counterfoil.files.numbers import spells_only_numbers
 from counterfoil.files.text import write_text
+from counterfoil.schema.given import refuse
 
 ROWS_AT_A_TIME = 250_000
 
@@ -47,7 +50,7 @@ def _guarded(text: pl.Series) -> pl.Series:
 
 def _lines(frames: Iterable[pl.DataFrame], layout: Layout, dialect: Dialect) -> Iterator[bytes]:
     for batch, joined in enumerate(frames):
-        frame = split_clocks(joined, layout)
+        refuse(not_flat(frame := split_clocks(joined, layout)))
         columns = [layout.columns.get(values.name) or _new_column(values, layout) for values in frame]
         if batch == 0 and dialect.header:
             yield _header(columns, dialect).encode()
@@ -81,12 +84,8 @@ def _written(values: pl.Series, column: ColumnLayout, dialect: Dialect) -> pl.Se
     if column.dtype and column.dtype.name in ("Time", "Float32") and not column.number and values.dtype.is_numeric():
         values = values.cast(column.dtype.build())
     values = spell(values, column)
-    if isinstance(values.dtype, pl.Datetime):
-        values = values.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if values.dtype.time_zone else ""))
-    elif values.dtype == pl.Duration:
-        values = values.dt.to_string("iso")
-    elif values.dtype == pl.Time:
-        values = values.dt.to_string("%H:%M:%S%.f")
+    if values.dtype in (pl.Datetime, pl.Duration, pl.Time):
+        values = as_iso(values)
     is_text = values.dtype in (pl.String, pl.Categorical, pl.Enum)
     if not (is_text or column.quoted or column.quoted_blanks or column.blank or dialect.separator in ".-:"):
         return values

@@ -13,10 +13,11 @@ import python_calamine as calamine
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files import outline
-from counterfoil.files.frames import with_source_dtypes
+from counterfoil.files.frames import not_flat, with_source_dtypes
 from counterfoil.files.layout import ColumnLayout, Dialect, Dtype, Label, Layout, unique_names
+from counterfoil.files.numbers import finite
 from counterfoil.files.options import Reading
-from counterfoil.schema.given import listed, match_name, suggestion
+from counterfoil.schema.given import listed, match_name, refuse, suggestion
 
 logger = logging.getLogger(__name__)
 
@@ -151,7 +152,7 @@ def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
             book.set_properties({"created": MADE})
             sheet, written = _Sheet(book), int(has_header)
             for number, frame in enumerate(frames):
-                frame = with_source_dtypes(frame, layout)
+                refuse(not_flat(frame := with_source_dtypes(frame, layout)))
                 if written + len(frame) > MOST_ROWS or frame.width > MOST_COLUMNS:
                     raise CounterfoilError(f"A sheet has {MOST_ROWS:,} rows. Write fewer, or write CSV or Parquet.")
                 columns = [layout.columns.get(name) or ColumnLayout(label=name) for name in frame.columns]
@@ -192,24 +193,14 @@ class _Sheet:
         if dtype == pl.Float32:
             values = values.cast(pl.String)  # 0.1, not 0.10000000149
         if dtype.is_float() or (dtype.is_numeric() and (values.cast(pl.Float64).abs() < 10**MOST_DIGITS).all()):
-            numbers, places = (
-                values.cast(pl.Float64),
-                getattr(dtype, "scale", column.number.min_decimals if column.number else 0),
-            )
+            places = getattr(dtype, "scale", column.number.min_decimals if column.number else 0)
             code = "0" if dtype.is_integer() else f"0.{'0' * places}{'#' * 6}" if places else "General"
-            return numbers.set(~numbers.is_finite().fill_null(True), None), self.sheet.write_number, code
+            return finite(values.cast(pl.Float64)), self.sheet.write_number, code
         if dtype == pl.Time:
             return values, self.sheet.write_datetime, "hh:mm:ss"
-        if (
-            dtype in (pl.Date, pl.Datetime)
-            and not getattr(dtype, "time_zone", None)
-            and (values.cast(pl.Datetime) >= FIRST_DAY).all()
-        ):
+        is_local = dtype in (pl.Date, pl.Datetime) and not getattr(dtype, "time_zone", None)
+        if is_local and (values.cast(pl.Datetime) >= FIRST_DAY).all():
             return values, self.sheet.write_datetime, "yyyy-mm-dd" if dtype == pl.Date else "yyyy-mm-dd hh:mm:ss"
-        if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-            raise CounterfoilError(
-                f"Column '{values.name}' holds {dtype.base_type()} values. Flatten it, or leave it out."
-            )
         text = values.dt.to_string("iso") if dtype.is_temporal() else values.cast(pl.String)
         if (text.str.len_chars() > LONGEST_TEXT).any():
             raise CounterfoilError(f"Column '{values.name}' has text of more than Excel's {LONGEST_TEXT:,} characters.")

@@ -1,6 +1,6 @@
 """The table of file formats. A format is a module with `read` and `write`, and a line here."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol, cast
@@ -22,6 +22,18 @@ class Format(Protocol):
         """Write one or more batches of typed rows."""
 
 
+class Streamed(Format, Protocol):
+    """A format that can also be read without holding all of a file."""
+
+    def count_rows(self, path: Path) -> int:
+        """Quickly, and so perhaps only roughly."""
+
+    def pieces(
+        self, path: Path, options: "Reading", names: list[str] | None
+    ) -> "Iterator[tuple[pl.DataFrame, Layout]]":
+        """What `read` gives, some rows at a time. Columns that are not in `names` may be left out."""
+
+
 # Modules are imported when they are needed, so that nobody waits for another format's library.
 FORMATS = {
     "delimited": (".csv", ".csv.gz", ".tsv", ".tsv.gz", ".txt", ".txt.gz", ".tab", ".psv", ".dat"),
@@ -33,6 +45,7 @@ FORMATS = {
     "statements.camt": (".xml", ".camt", ".053", ".c53"),
     "statements.mt940": (".sta", ".mt940", ".940", ".swi"),
 }
+STREAMED = ("delimited", "parquet", "arrow")
 ONLY_READ = {".xlsm": ".xlsx", ".xls": ".xlsx", ".ods": ".xlsx", ".json": ".jsonl", ".json.gz": ".jsonl.gz"}
 
 

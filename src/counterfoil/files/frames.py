@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import narwhals as nw
@@ -13,6 +13,7 @@ from counterfoil.files.cells import spell
 from counterfoil.files.clock import split_clocks
 from counterfoil.files.layout import ColumnLayout, Dtype, Label, Layout, unique_names
 from counterfoil.files.limits import check_cell
+from counterfoil.files.numbers import finite
 from counterfoil.parallel import in_order
 from counterfoil.schema.given import refuse
 
@@ -65,11 +66,7 @@ def simplify(frame: pl.DataFrame, layout: Layout, names: Collection[str]) -> pl.
     """The named columns in the few dtypes that the rest works with, with every kind of blank as null."""
     kept = [column for column in frame if column.name in names]
     refuse(
-        [
-            f"Column '{column.name}' holds {column.dtype.base_type()} values. Flatten it, or pass it to --ignore."
-            for column in kept
-            if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object)
-        ]
+        not_flat(kept, "pass it to --ignore")
         + [
             f"The name of column '{name}' would be taken for a pattern of names. Rename it, or pass it to --ignore."
             for name in names
@@ -77,6 +74,15 @@ def simplify(frame: pl.DataFrame, layout: Layout, names: Collection[str]) -> pl.
         ]
     )
     return pl.DataFrame(list(in_order(lambda column: _simple(column, layout.columns[column.name]), kept)))
+
+
+def not_flat(columns: Iterable[pl.Series], remedy: str = "leave it out") -> list[str]:
+    """A problem for each column that no cell could hold."""
+    return [
+        f"Column '{values.name}' holds {values.dtype.base_type()} values. Flatten it, or {remedy}."
+        for values in columns
+        if values.dtype.is_nested() or values.dtype in (pl.Binary, pl.Object)
+    ]
 
 
 def _simple(values: pl.Series, column: ColumnLayout) -> pl.Series:
@@ -88,7 +94,7 @@ def _simple(values: pl.Series, column: ColumnLayout) -> pl.Series:
     if values.dtype.is_decimal():
         return values.cast(pl.Float64)
     if values.dtype.is_float():
-        return finite(values if values.dtype == pl.Float64 else values.cast(pl.Float32))
+        return _without_infinities(values if values.dtype == pl.Float64 else values.cast(pl.Float32))
     if values.dtype.is_temporal() or values.dtype == pl.Boolean:
         return values
     text = values.cast(pl.String)
@@ -102,12 +108,12 @@ def _simple(values: pl.Series, column: ColumnLayout) -> pl.Series:
     return text.replace("", None) if empty else text
 
 
-def finite(values: pl.Series) -> pl.Series:
+def _without_infinities(values: pl.Series) -> pl.Series:
     if math.isfinite(values.sum()):
         return values
     if infinite := values.is_infinite().sum():
         logger.warning(f"Column '{values.name}': {infinite:,} infinite values are read as blank.")
-    return values.set(~values.is_finite().fill_null(True), None)
+    return finite(values)
 
 
 def with_source_dtypes(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
@@ -117,7 +123,7 @@ def with_source_dtypes(frame: pl.DataFrame, layout: Layout) -> pl.DataFrame:
 
 
 def _with_dtype(values: pl.Series, column: ColumnLayout | None) -> pl.Series:
-    if column is None or column.dtype is None:
+    if column is None or column.dtype is None or values.dtype.is_nested():
         return values
     dtype = column.dtype.build()
     if dtype in (pl.String, pl.Categorical):

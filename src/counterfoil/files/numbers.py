@@ -32,7 +32,7 @@ _CENTS = r"[0-9][.,][0-9][0-9]"
 _CODE = r"^(?:0\d+|\+\d{8,}|\d{19,}|\d\d+[eE]\d+|\d[eE]\d{3,})$"
 _EITHER_WAY = r"^[-+]?(?:[1-9][0-9]{0,2}[.,][0-9]{3}|[0-9]{1,3})$"
 
-Reading = tuple[pl.Series, NumberStyle]
+Parsed = tuple[pl.Series, NumberStyle]
 
 
 @lru_cache(maxsize=1024)
@@ -77,7 +77,7 @@ def plain_decimals(cells: list[str]) -> NumberStyle | None:
     return None
 
 
-def read_plain_numbers(text: pl.Series, examples: pl.Series) -> dict[str, Reading]:
+def read_plain_numbers(text: pl.Series, examples: pl.Series) -> dict[str, Parsed]:
     """A quick reading, for bare digits. Whole numbers come under no decimal mark."""
     positive = "+#" if examples.str.starts_with("+").sum() > examples.str.contains("^[1-9]").sum() else "#"
     if not examples.cast(pl.Int64, strict=False).has_nulls():
@@ -85,11 +85,11 @@ def read_plain_numbers(text: pl.Series, examples: pl.Series) -> dict[str, Readin
     if style := plain_decimals(examples.str.strip_prefix("+").to_list()):
         dotted = text if style.point == "." else text.str.replace_many([",", "."], [".", "?"])
         style.positive = positive
-        return {style.point: (_finite(dotted.cast(pl.Float64, strict=False)), style)}
+        return {style.point: (finite(dotted.cast(pl.Float64, strict=False)), style)}
     return {}
 
 
-def read_numbers(text: pl.Series) -> dict[str, Reading]:
+def read_numbers(text: pl.Series) -> dict[str, Parsed]:
     """The column under each decimal mark that fits best, null where a value does not fit."""
     text = text.str.replace_many(_FULL_WIDTH)
     digits, patterns = text.str.extract(_DIGITS.pattern, 0), text.str.replace(_DIGITS.pattern, "#")
@@ -124,11 +124,12 @@ def _min_decimals(digits: pl.Series, point: str) -> int:
     return min(int(places.quantile(ODD_SHARE, "lower") or 0), MAX_FIXED_DECIMALS)
 
 
-def _finite(values: pl.Series) -> pl.Series:
+def finite(values: pl.Series) -> pl.Series:
+    """NaN and infinity as blanks."""
     return values if values.is_finite().all() else values.set(~values.is_finite().fill_null(True), None)
 
 
-def _under(point: str, fitting: pl.Series, factor: pl.Series, signs: dict[str, int]) -> Reading:
+def _under(point: str, fitting: pl.Series, factor: pl.Series, signs: dict[str, int]) -> Parsed:
     bare = fitting.str.replace_all(rf"[^\deE+{point}-]", "")
     grouped = fitting.filter(fitting.str.len_bytes() > bare.str.len_bytes()).head(EXAMPLES)
     usual = {pattern: sign for pattern, sign in signs.items() if not re.search("#[.,]", pattern)}
@@ -146,7 +147,7 @@ def _under(point: str, fitting: pl.Series, factor: pl.Series, signs: dict[str, i
         currencies=sorted({found[0].strip() for pattern in signs if (found := _CURRENCY.search(pattern))}),
     )
     values = bare.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False) * factor + 0.0  # no -0.00
-    return _finite(values).alias(fitting.name), style
+    return finite(values).alias(fitting.name), style
 
 
 def spell_numbers(values: pl.Series, style: NumberStyle) -> pl.Series:

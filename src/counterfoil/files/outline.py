@@ -35,8 +35,11 @@ def without(frame: pl.DataFrame, places: Array) -> pl.DataFrame:
     return pl.concat([frame[start:end] for start, end in zip(starts, ends, strict=True)], rechunk=False)
 
 
-def other_lines(frame: pl.DataFrame, header: list[str]) -> Array:
-    """Their places, in order. All but the empty ones are counted in a message."""
+def other_lines(frame: pl.DataFrame, header: list[str], top: pl.DataFrame | None = None, is_last: bool = True) -> Array:
+    """Their places, in order. All but the empty ones are counted in a message.
+
+    For a table that is read in pieces, `top` is its first rows if those came earlier.
+    """
     repeats = _repeats(frame, header)
     if len(repeats):
         logger.info(f"Left out {len(repeats):,} repeats of the header.")
@@ -44,11 +47,11 @@ def other_lines(frame: pl.DataFrame, header: list[str]) -> Array:
     rows = without(frame, plain)
     if len(rows) < 2:
         return plain
-    usual = _Usual(rows)
-    footer = usual.footer()
+    usual = _Usual(rows, rows if top is None else top)
+    footer = usual.footer() if is_last else []
     found = {
-        "of units or dashes below the header": [0] * (any(header) and _has_units(rows)),
-        "with an opening balance": usual.opening(footer),
+        "of units or dashes below the header": [0] * (top is None and any(header) and _has_units(rows)),
+        "with an opening balance": usual.opening(footer) if top is None else [],
         "of totals or notes below the table": footer,
     }
     found["of subtotals or notes inside the table"] = sorted({*usual.inner()}.difference(*found.values()))
@@ -113,9 +116,9 @@ def _says(row: Row, meaning: re.Pattern[str]) -> bool:
 class _Usual:
     """What the table's own rows are like, and so which lines are unlike them."""
 
-    def __init__(self, frame: pl.DataFrame) -> None:
+    def __init__(self, frame: pl.DataFrame, top: pl.DataFrame) -> None:
         self.frame = frame
-        sample = rows_of(frame.head(min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // frame.width))))
+        sample = rows_of(top.head(min(SAMPLE_ROWS, max(10, SAMPLE_CELLS // top.width))))
         sample = [row for row in sample if not _says(row, words.BALANCE_LINE)] or sample
         self.date = _date_column(sample)
         if self.date is None:

@@ -36,6 +36,7 @@ class Place:
     url: str | None = field(default=None, repr=False)  # a database server's
     is_database: bool = False
     settings: dict[str, str] = field(default_factory=dict, repr=False, hash=False)
+    is_folder: bool = False  # the name ended in a slash, so it is one even before it exists
 
     @classmethod
     def of(cls, given: "str | os.PathLike[str]") -> "Place":
@@ -52,7 +53,8 @@ class Place:
             return cls(None, _tidy_url(name), True, settings)
         if _WAS_A_URL.match(name) and not os.path.exists(name.partition(":")[0] + ":"):  # noqa: PTH110
             raise CounterfoilError("A URL was given where only a file can be used.")
-        return cls(Path(name).expanduser(), None, name.lower().endswith(SQLITE_FILES), settings)
+        is_database, is_folder = name.lower().endswith(SQLITE_FILES), name.endswith(("/", os.sep))
+        return cls(Path(name).expanduser(), None, is_database, settings, is_folder)
 
     @classmethod
     def named_by(cls, data: Any, options: Any = None) -> "Place | None":

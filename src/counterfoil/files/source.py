@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 import polars as pl
 
+from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.cells import read_cells
 from counterfoil.files.frames import from_frame, restore, simplify
@@ -23,7 +24,7 @@ from counterfoil.schema.infer import conform_all, describe_roles, in_one_case, i
 from counterfoil.schema.model import Roles, Schema
 from counterfoil.schema.words import possible_clocks
 
-__all__ = ["Layout", "Options", "Source", "load", "load_like", "restore"]
+__all__ = ["Layout", "Options", "Source", "inferred", "load", "load_like", "parsed", "restore"]
 
 logger = logging.getLogger(__name__)
 
@@ -48,12 +49,27 @@ def load(data: Any, **options: Unpack[Options]) -> Source:
     """Read a place, or a pandas or Polars frame; infer the types and roles that `options` do not give."""
     asked = conventions(options)
     place = Place.named_by(data, options)
-    raw, layout = _open(place or data, options)
-    raw = without_unused(raw) if layout.statement else raw
-    given = gather(with_statement_roles(options, raw) if layout.statement else options, raw.columns)
+    frame, layout = _open(place or data, options)
+    frame = without_unused(frame) if layout.statement else frame
+    given = gather(with_statement_roles(options, frame) if layout.statement else options, frame.columns)
+    frame = parsed(frame, layout, given, asked)
+    source = inferred(frame, layout, given, place)
+    origin = f" of {place.name}" if place else ""
+    logger.info(f"Read {len(frame):,} rows{origin} as a {source.schema.shape}. Roles: {describe_roles(source.schema)}.")
+    return source
+
+
+def parsed(
+    raw: pl.DataFrame, layout: Layout, given: Given, asked: dict[str, str | None], places: Array | None = None
+) -> pl.DataFrame:
+    """The first half of `load`: the columns that are not ignored, as the numbers and dates that they spell."""
     kept = [name for name in raw.columns if name not in given.roles.ignore]
     layout.columns = {name: layout.columns[name] for name in kept}
-    frame = read_cells(simplify(raw, layout, kept), layout, given, asked)
+    return read_cells(simplify(raw, layout, kept), layout, given, asked, places)
+
+
+def inferred(frame: pl.DataFrame, layout: Layout, given: Given, place: Place | None) -> Source:
+    """The second half: types and roles."""
     styles = {name: column.number for name, column in layout.columns.items() if column.number}
     priced = [name for name, style in styles.items() if style.currencies]
     frame, schema = infer_schema(frame, given, priced, [name for name in styles if marks_direction(styles[name])])
@@ -61,8 +77,6 @@ def load(data: Any, **options: Unpack[Options]) -> Source:
         held = layout.columns[column.name]
         if column.type == "money" and held.number is None:
             held.number = NumberStyle(min_decimals=max(2, column.decimals) if column.decimals else 0)
-    origin = f" of {place.name}" if place else ""
-    logger.info(f"Read {len(frame):,} rows{origin} as a {schema.shape}. Roles: {describe_roles(schema)}.")
     return Source(frame, schema, layout, place)
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
+from counterfoil.files import limits
 from counterfoil.files.head import SAMPLE_ROWS, Row
 from counterfoil.files.text import Data, scan
 
@@ -22,6 +23,7 @@ _CELL = r"""
   | [ ]*"(?P<loose>(?:(?!SEP[ ]*")[^\n]){0,1000}?)(?<!\\)"[ ]*(?=END)  # quotes inside that were not doubled
   | (?P<bare>[^SEP\n]*)
 """
+_WITH_QUOTE = r'(?<![^SEP\n])(?=[^SEP\n"]*")(?:CELL)'
 
 
 @cache
@@ -86,18 +88,36 @@ def has_regular_quotes(data: Data, start: int, separator: str) -> bool:
     return not inside
 
 
-def with_regular_quotes(data: Data, start: int, separator: str, path: Path) -> bytes:
+def end_of_rows(data: bytes, separator: str) -> int:
+    """The end of a row, near the end of text that goes on. What follows it is longer than any cell, or any footer."""
+    limit = max(len(data) - 2 * limits.MAX_CELL_BYTES, 0)
+    end = data.rfind(b"\n", 0, limit) + 1
+    is_open = data.count(b'"', 0, end) % 2
+    while is_open and end > limit // 2:
+        earlier = data.rfind(b"\n", 0, data.rfind(b'"', 0, end)) + 1
+        is_open, end = (is_open + data.count(b'"', earlier, end)) % 2, earlier
+    if end > limit // 2 and has_regular_quotes(data[:end], 0, separator):
+        return end
+    end = data.rfind(b"\n", 0, limit) + 1
+    several_lines = [cell.span() for cell in _pattern(_WITH_QUOTE, separator).finditer(data) if b"\n" in cell[0]]
+    for first, last in reversed(several_lines):
+        if first < end < last:
+            end = data.rfind(b"\n", 0, first) + 1
+    return end
+
+
+def with_regular_quotes(data: Data, start: int, separator: str, path: Path, lines_above: int) -> bytes:
     """The rows from `start` on, with each cell that has a quote written again."""
     rows = data[start:]
 
     def regular(cell: re.Match[bytes]) -> bytes:
         content = _content(cell)
         if cell["bare"] and content.lstrip().startswith(b'"') and content.count(b'"') % 2:
-            line = data[: start + cell.start()].count(b"\n") + 1
+            line = lines_above + data[: start + cell.start()].count(b"\n") + 1
             raise CounterfoilError(f"{path} has a quote that is not closed, in line {line:,}.")
         return b'"' + content.replace(b'"', b'""') + b'"'
 
-    return _pattern(r'(?<![^SEP\n])(?=[^SEP\n"]*")(?:CELL)', separator).sub(regular, rows)
+    return _pattern(_WITH_QUOTE, separator).sub(regular, rows)
 
 
 def count_cells(data: Data, start: int, separator: str) -> Array:

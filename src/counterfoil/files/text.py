@@ -2,12 +2,14 @@
 
 import codecs
 import gzip
+import io
 import logging
 import mmap
 import re
 import unicodedata
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
@@ -28,6 +30,8 @@ Found = TypeVar("Found")
 
 PIECE_BYTES = 1 << 18  # stays in the processor's cache
 STRETCH_BYTES = 64 * PIECE_BYTES
+BLOCK_BYTES = 64 * PIECE_BYTES  # read at a time
+COUNTED_BYTES = 16 * PIECE_BYTES
 GZIP_LEVEL = 4
 
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
@@ -36,40 +40,48 @@ _INVISIBLE = dict.fromkeys("\0\x1a\ufeff\u200b\u200e", "") | {"\xa0": " "}
 _ACCENTS = b"\xcc"  # how UTF-8 begins an accent that is stored apart from its letter
 
 
-def read_text(path: Path, encoding: str | None = None) -> str:
-    """The text of a file, with plain line ends."""
-    try:
-        return str(read_utf8(path, encoding)[0], "utf-8").replace("\r\n", "\n")
-    except UnicodeError as error:
-        raise undecodable(path, "utf-8") from error
+def read_text(path: Path, asked: str | None = None, like: str | None = None) -> tuple[str, Dialect]:
+    """The text of a file, with plain line ends, and how it was saved."""
+    data, dialect = read_utf8(path, asked, like)
+    with _decoding(path, dialect.encoding):
+        return str(data, "utf-8").replace("\r\n", "\n"), dialect
 
 
 def read_utf8(path: Path, asked: str | None, like: str | None = None) -> tuple[Data, Dialect]:
     """A file as UTF-8 whose lines end in LF or CRLF, and how it was saved. `like` is a related file's encoding."""
     data = _unpacked(path) if _is_gzip(path) else _mapped(path)
-    accented = next((at for at, top in scan(lambda at, piece: (at, piece.max()), data) if top > 127), None)
-    if asked or (accented is None and b"\0" not in data[:PIECE_BYTES]):
-        encoding = asked or "utf-8"
-    else:  # the guess rests on the first bytes that it is given
-        encoding = _encoding_of(data[accented or 0 : (accented or 0) + PIECE_BYTES], path, like)
-    try:
-        name = codecs.lookup(encoding).name.replace("ascii", "utf-8").removesuffix("-sig")
-        if name in ("utf-16", "utf-32"):
-            name += "-be" if data[:1] in (b"\xfe", b"\0") else "-le"
-        data = data if name == "utf-8" else str(data, name).encode()
-    except (ValueError, LookupError) as error:
-        raise undecodable(path, encoding) from error
-    head = data[:PIECE_BYTES]
-    line_end = max((b"\r\n", b"\n", b"\r"), key=head.count) if b"\r" in head else b"\n"
-    dialect = Dialect(
-        encoding=name,
-        byte_order_mark=head.startswith(codecs.BOM_UTF8),
-        line_end=line_end.decode(),
-        no_break_spaces=re.search(rb"\d\xc2\xa0", head) is not None,
-    )
-    if re.search(rb"\r[^\n]", head):
-        data = data[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return _tidy(data, is_ascii=accented is None), dialect
+    encoding = _encoding_of(data, path, asked, like)
+    if encoding not in (None, "utf-8"):
+        with _decoding(path, encoding):
+            data = str(data, encoding).encode()
+    head, dialect = data[:PIECE_BYTES], Dialect(encoding=encoding or "utf-8")
+    _note_marks(head, dialect)
+    return _tidy(data, head, is_ascii=encoding is None), dialect
+
+
+def utf8_blocks(path: Path, asked: str | None, dialect: Dialect) -> Iterator[bytes]:
+    """The same text in blocks of whole lines. `dialect` is filled in as they are read."""
+    head = None
+    for block, _ in recut(_as_utf8(path, asked, dialect), _end_of_lines):
+        if head is None:
+            _note_marks(head := block[:PIECE_BYTES], dialect)
+        yield _tidy(block, head, is_ascii=block.isascii())[:]
+
+
+def recut(blocks: Iterable[bytes], end_of: Callable[[bytes], int]) -> Iterator[tuple[bytes, bool]]:
+    """The same bytes, cut where `end_of` says, and whether each block is the last."""
+    held = b""
+    for block in blocks:
+        if held:
+            yield held[: (end := end_of(held))], False
+            block = held[end:] + block
+        held = block
+    yield held, True
+
+
+def estimated_lines(path: Path) -> int:
+    start, packed = next(_blocks(path, COUNTED_BYTES), (b"", 1))
+    return max(start.count(b"\n"), start.count(b"\r")) * path.stat().st_size // packed
 
 
 def undecodable(path: Path, encoding: str) -> CounterfoilError:
@@ -87,17 +99,61 @@ def scan(work: Callable[[int, Array], Found], data: Data, start: int = 0) -> Ite
     return chain.from_iterable(in_order(stretch, range(start, len(codes), STRETCH_BYTES)))
 
 
-def _encoding_of(sample: bytes, path: Path, like: str | None) -> str:
-    choices = [*_UNICODE, *([like] if like in _LEGACY else _LEGACY)]
-    found = chardet.detect(sample, max_bytes=PIECE_BYTES - 1, include_encodings=choices, no_match_encoding=None)
-    if (encoding := found["encoding"]) is None:
+@contextmanager
+def _decoding(path: Path, encoding: str) -> Iterator[None]:
+    try:
+        yield
+    except CounterfoilError:
+        raise
+    except (ValueError, LookupError) as error:
+        raise undecodable(path, encoding) from error
+
+
+def _encoding_of(data: Data, path: Path, asked: str | None, like: str | None) -> str | None:
+    """The codec that leaves a byte order mark in the text. None for ASCII, which could be the start of any."""
+    if not (encoding := asked):
+        at = next((at for at, top in scan(lambda at, piece: (at, piece.max()), data) if top > 127), None)
+        if at is None and b"\0" not in data[:PIECE_BYTES]:
+            return None
+        encoding = chardet.detect(
+            data[at or 0 : (at or 0) + PIECE_BYTES],
+            max_bytes=PIECE_BYTES - 1,
+            include_encodings=[*_UNICODE, *([like] if like in _LEGACY else _LEGACY)],
+            no_match_encoding=None,
+        )["encoding"]
+    if encoding is None:
         raise CounterfoilError(f"{path} is not text. If it is, name its encoding with --encoding.")
-    if not encoding.lower().startswith(("ascii", "utf")):
+    if not asked and not encoding.lower().startswith(("ascii", "utf")):
         logger.info(f"Reading {path.name} as {encoding}. If its letters come out wrong, pass --encoding.")
-    return encoding
+    with _decoding(path, encoding):
+        name = codecs.lookup(encoding).name.replace("ascii", "utf-8").removesuffix("-sig")
+    return name + ("-be" if data[:1] in (b"\xfe", b"\0") else "-le") if name in ("utf-16", "utf-32") else name
 
 
-def _tidy(data: Data, *, is_ascii: bool) -> Data:
+def _as_utf8(path: Path, asked: str | None, dialect: Dialect) -> Iterator[bytes]:
+    blocks = (block for block, _ in _blocks(path, BLOCK_BYTES))
+    for block in blocks:
+        if (encoding := _encoding_of(block, path, asked, None)) is None:
+            yield block
+            continue
+        dialect.encoding, rest = encoding, chain([block], blocks)
+        with _decoding(path, encoding):
+            yield from rest if encoding == "utf-8" else map(str.encode, codecs.iterdecode(rest, encoding))
+
+
+def _end_of_lines(text: bytes) -> int:
+    return max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1 or len(text)
+
+
+def _note_marks(head: bytes, dialect: Dialect) -> None:
+    dialect.byte_order_mark = head.startswith(codecs.BOM_UTF8)
+    dialect.line_end = (max((b"\r\n", b"\n", b"\r"), key=head.count) if b"\r" in head else b"\n").decode()
+    dialect.no_break_spaces = re.search(rb"\d\xc2\xa0", head) is not None
+
+
+def _tidy(data: Data, head: bytes, *, is_ascii: bool) -> Data:
+    if re.search(rb"\r[^\n]", head):
+        data = data[:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     for invisible, plain in _INVISIBLE.items():
         sought = invisible.encode()
         if is_ascii and not invisible.isascii():
@@ -126,20 +182,25 @@ def _mapped(path: Path) -> Data:
 
 
 def _unpacked(path: Path) -> bytes:
-    parts = []
+    text = io.BytesIO()
+    for block, _ in _blocks(path, BLOCK_BYTES):
+        _check_size(text.tell() + text.write(block), path)
+    return text.getvalue()
+
+
+def _blocks(path: Path, size: int) -> Iterator[tuple[bytes, int]]:
+    """The file's bytes, unpacked, each block with how far into the file it took them."""
     try:
-        with path.open("rb") as packed, gzip.open(packed) as file:
-            while part := file.read(1 << 24):
-                _check_size(file.tell(), path)
+        with path.open("rb") as packed, gzip.open(packed) if _is_gzip(path) else packed as file:
+            while block := file.read(size):
                 if file.tell() > max(limits.FREELY_UNPACKED_BYTES, limits.MAX_COMPRESSION * packed.tell()):
                     raise CounterfoilError(
                         f"{path} unpacks to over {limits.MAX_COMPRESSION} times its size. "
                         "If that is as it should be, unpack it first."
                     )
-                parts.append(part)
+                yield block, packed.tell()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise CounterfoilError(f"{path} is damaged, or is not gzipped.") from error
-    return b"".join(parts)
 
 
 def write_text(parts: Iterable[bytes], path: Path, dialect: Dialect) -> None:

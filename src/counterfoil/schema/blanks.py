@@ -25,9 +25,9 @@ class Blanks(BaseModel):
     @classmethod
     def of(cls, rows: pl.DataFrame, blank: pl.Series, account: str | None, time: str) -> "Blanks | None":
         """The habit behind `blank`, in rows that are by account and in booking order."""
-        count, accounts = int(blank.sum()), rows[account].n_unique() if account else 1
-        if not count:
+        if not (count := int(blank.sum())):
             return None
+        accounts = _owners(rows, account)[-1] + 1
         habits = [cls(where=where) for where in get_args(Where) if where.startswith("all")]
         misses = [int((habit.among(rows, account, time) != blank).sum()) for habit in habits]
         for where in ("latest rows", "earliest rows"):

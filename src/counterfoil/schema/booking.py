@@ -12,6 +12,7 @@ from counterfoil.arrays import Array
 
 ROUNDING_SHARE = 0.002  # of the median amount: anything larger is a missing row, not rounding
 HABIT_ROWS, HABIT_SHARE = 3, 0.002  # a bank that rounds does so again and again
+DOUBTFUL_SHARE = 0.1  # with more balances off than this, they may be written as debts
 
 
 class Booking(NamedTuple):
@@ -42,6 +43,16 @@ def measured_tolerance(found: Array, limit: float) -> int:
     if len(small) < max(HABIT_ROWS, HABIT_SHARE * len(found)):
         return 0
     return int(small[small <= 3 * np.quantile(small, 0.9, method="lower")].max())
+
+
+def as_booked(account: Array, time: Array, amount: Array, balance: Array, balance_step: int) -> tuple[Booking, bool]:
+    """The order in which the balances add up, and whether they do so as debts, which spending raises."""
+    found = reconcile(account, time, amount, balance, balance_step)
+    if found.breaks > DOUBTFUL_SHARE * np.count_nonzero(~np.isnan(balance)):
+        as_debt = reconcile(account, time, amount, -balance, balance_step)
+        if as_debt.breaks < found.breaks / 2:
+            return as_debt, True
+    return found, False
 
 
 def reconcile(account: Array, time: Array, amount: Array, balance: Array, balance_step: int) -> Booking:

@@ -12,8 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from counterfoil.errors import CounterfoilError
-from counterfoil.schema.model import Column, Roles, Schema, Shape, as_text
-from counterfoil.schema.roles import COLUMN_ROLES
+from counterfoil.schema.model import COLUMN_ROLES, Column, Roles, Schema, Shape, as_text
 from counterfoil.schema.words import plain, possible_clocks
 
 LIST_OPTIONS = ("kind", "ignore", "keep", "text")
@@ -30,6 +29,9 @@ class Given:
     shape: Shape | None = None
     columns: dict[str, Column] = field(default_factory=dict)
     text: list[str] = field(default_factory=list)  # columns that are not to be read as numbers or dates
+    # Where only some of the rows are at hand: their share of all, and the keys that have several rows each in all.
+    share: float = 1.0
+    repeating: list[str] = field(default_factory=list)
 
 
 def refuse(problems: list[str]) -> None:

@@ -7,13 +7,11 @@ import polars as pl
 from counterfoil.errors import CounterfoilError
 from counterfoil.parallel import in_order
 from counterfoil.schema.given import Given, lacking, refuse
-from counterfoil.schema.model import NUMERIC, Column, Roles, Schema
-from counterfoil.schema.roles import COLUMN_ROLES, RoleFinder, positive_class
+from counterfoil.schema.model import COLUMN_ROLES, MONEY_ROLES, NUMERIC, Column, Roles, Schema
+from counterfoil.schema.roles import find_roles, positive_class
 from counterfoil.schema.sample import class_counts, known_values
 from counterfoil.schema.signs import direction, with_sign_convention
 from counterfoil.schema.types import CODED, MAX_MONEY_DECIMALS, conform, infer_column, without_noise
-
-MONEY_ROLES = ("amount", "debit", "credit", "balance")
 
 
 def infer_schema(
@@ -25,11 +23,11 @@ def infer_schema(
     """
     refuse(lacking(frame.columns, given.columns) if given.columns else [])
     untyped = (values for values in frame if values.name not in given.columns)
-    inferred = list(in_order(lambda values: infer_column(values, has_currency=values.name in priced), untyped))
+    inferred = list(in_order(lambda values: infer_column(values, values.name in priced, given.share), untyped))
     columns = [given.columns[name] for name in frame.columns] if given.columns else [column for column, _ in inferred]
     frame = conform_all(frame, columns) if given.columns else pl.DataFrame([values for _, values in inferred])
     refuse(_unfit_roles(frame, given.roles))
-    roles, shape = RoleFinder(frame, columns, given.roles, given.settled).find(given.shape)
+    roles, shape = find_roles(frame, columns, given)
     schema = Schema(shape=shape, columns=[_for_role(c, frame[c.name], roles, given) for c in columns], roles=roles)
     frame = conform_all(frame, [new for new, old in zip(schema.columns, columns, strict=True) if new != old])
     for column in schema.columns:
@@ -58,14 +56,16 @@ def conform_all(frame: pl.DataFrame, columns: list[Column]) -> pl.DataFrame:
     return frame.with_columns(typed)
 
 
-def in_one_case(label: pl.Series) -> pl.Series:
-    """Yes, YES and yes are one class, spelled the commonest way."""
+def in_one_case(label: pl.Series, like: pl.Series | None = None) -> pl.Series:
+    """Yes, YES and yes are one class, spelled as in `like`, or else the commonest way."""
     if label.dtype != pl.String:
         return label
     counts = class_counts(label) or dict(label.drop_nulls().alias("value").value_counts().rows())
     spellings = sorted(counts, key=lambda spelling: (counts[spelling], spelling))
-    usual = {spelling.lower(): spelling for spelling in spellings}
-    return label if len(usual) == len(spellings) else label.replace({s: usual[s.lower()] for s in spellings})
+    known = [] if like is None else like.drop_nulls().unique().cast(pl.String)
+    usual = {spelling.lower(): spelling for spelling in (*spellings, *known)}
+    changes = {spelling: usual[spelling.lower()] for spelling in spellings if usual[spelling.lower()] != spelling}
+    return label.replace(changes) if changes else label
 
 
 def describe_roles(schema: Schema) -> str:
@@ -123,7 +123,10 @@ def _unfit_roles(frame: pl.DataFrame, roles: Roles) -> list[str]:
     ]
     if holds_text(roles.time):
         problems.append(f"Column '{roles.time}' (--time) has values that are not dates or numbers.")
-    if roles.money_in and not frame.select((direction(roles) > 0).any()).item():
+    if (
+        roles.money_in
+        and not frame.select(pl.col(roles.money_in[0]).unique()).select(direction(roles).max() > 0).item()
+    ):
         problems.append(f"No row has '{roles.money_in[1]}' in column '{roles.money_in[0]}' (--money-in).")
     return problems
 

@@ -1,8 +1,11 @@
 """Columns that give the label away."""
 
+from collections.abc import Callable
+
 import numpy as np
 import polars as pl
 
+from counterfoil.arrays import Array
 from counterfoil.schema.model import Schema
 from counterfoil.schema.sample import class_counts
 
@@ -12,11 +15,13 @@ MAX_CLASS_ROWS = 50_000
 BINS = 64
 
 
-def label_leaks(frame: pl.DataFrame, schema: Schema) -> list[str]:
+def label_leaks(
+    frame: pl.DataFrame, schema: Schema, rows_at: Callable[[Array], pl.DataFrame] | None = None
+) -> list[str]:
     """The columns from which, each alone, a two-class label can be read almost without error.
 
     Such a column was usually filled in after the outcome was known. Identifiers and a ledger's own account, time
-    and money are not looked at.
+    and money are not looked at. With `rows_at`, which fetches the rows at some places, `frame` needs only the label.
     """
     roles = schema.roles
     counts = class_counts(frame[roles.label], 2) if roles.label is not None and roles.label in frame else None
@@ -27,14 +32,16 @@ def label_leaks(frame: pl.DataFrame, schema: Schema) -> list[str]:
     rare, spaced = (label == rarer).arg_true().to_numpy()[::rare_stride], np.arange(0, len(label), stride)
     taken = np.r_[rare, spaced[(label.gather(spaced) == commoner).fill_null(False).to_numpy()]]
     own = {roles.label, roles.account, roles.time, roles.amount, roles.debit, roles.credit, roles.balance}
-    suspects = [c for c in schema.columns if c.name in frame and c.name not in own and c.type != "identifier"]
-    rows = frame.select(column.name for column in suspects)[taken] if suspects else frame
+    suspects = [c.name for c in schema.columns if c.name not in own and c.type != "identifier"]
+    if not (suspects := [name for name in suspects if rows_at or name in frame]):
+        return []
+    rows = rows_at(taken) if rows_at else frame.select(suspects)[taken]
     is_rare = np.arange(len(taken)) < len(rare)
     weight = np.where(is_rare, 1, stride / rare_stride)
-    return [c.name for c in suspects if _f1_alone(rows[c.name], is_rare, weight) >= GIVEAWAY]
+    return [name for name in suspects if _f1_alone(rows[name], is_rare, weight) >= GIVEAWAY]
 
 
-def _f1_alone(values: pl.Series, is_rare: np.ndarray, weight: np.ndarray) -> float:
+def _f1_alone(values: pl.Series, is_rare: Array, weight: Array) -> float:
     """Call each row as the other rows with its value would, and score those calls."""
     codes = values.rank("dense").fill_null(0).to_numpy().astype(np.int64)
     if values.dtype != pl.String and codes.max() > BINS:

@@ -18,7 +18,6 @@ from counterfoil.schema.types import LARGEST_EXACT
 logger = logging.getLogger(__name__)
 
 USUAL_DECIMALS = 2
-DOUBTFUL_SHARE = 0.1  # with more balances off than this, they may be written as debts
 _POSITION = "\0position"
 
 
@@ -65,33 +64,27 @@ def to_ledger(frame: pl.DataFrame, schema: Schema, *, quiet: bool = False) -> Le
         raise CounterfoilError("A ledger needs a column of dates. Name it with --time.")
     roles = signs.with_sign_convention(frame, schema.roles)
     form = _form_of(frame, schema, roles)
-    rows = signs.in_time_order(_with_times(frame, roles).with_row_index(_POSITION), roles, form.newest_first)
-    account = rows[roles.account].rle_id().to_numpy().astype(np.int64) if roles.account else np.zeros(len(rows), int)
-    amount = np.nan_to_num(_minor_units(rows, signs.written_amount(roles) * signs.direction(roles), form))
+    dated = _with_times(frame, roles)
+    # Only the columns that settle the order are moved until it is known.
+    order = signs.time_order(dated, roles, form.newest_first)
+    account = np.zeros(len(frame), np.int64)
+    if roles.account:
+        account[:] = frame[roles.account].gather(order).rle_id()
+    amount = np.nan_to_num(_minor_units(frame, signs.written_amount(roles) * signs.direction(roles), form)[order])
     balance, breaks = None, 0
-    if roles.balance and len(rows):
-        written = _minor_units(rows, pl.col(roles.balance), form)
-        time, step = (
-            rows[schema.roles.time].to_physical().to_numpy(),
-            10 ** (form.decimals - _decimals(schema, roles.balance)),
-        )
-        found = booking.reconcile(account, time, amount, written, step)
-        if found.breaks > DOUBTFUL_SHARE * np.count_nonzero(~np.isnan(written)):
-            as_debt = booking.reconcile(account, time, amount, -written, step)
-            if as_debt.breaks < found.breaks / 2:
-                found, written, form.balance_is_debt = as_debt, -written, True
-        rows, amount, form.tolerance, breaks = rows[found.order], amount[found.order], found.tolerance, found.breaks
-        balance = _filled(account, amount, written[found.order])
+    if roles.balance and len(frame):
+        written = _minor_units(frame, pl.col(roles.balance), form)[order]
+        time = dated[schema.roles.time].to_physical().gather(order).to_numpy()
+        step = 10 ** (form.decimals - _decimals(schema, roles.balance))
+        (booked, form.tolerance, breaks), form.balance_is_debt = booking.as_booked(account, time, amount, written, step)
+        order, amount = order[booked], amount[booked]
+        balance = _filled(account, amount, -written[booked] if form.balance_is_debt else written[booked])
+        del written, time, booked
     if not quiet:
-        _log_blanks(frame, roles)
-    if breaks and not quiet:
-        logger.warning(
-            f"{breaks:,} of {len(rows):,} balances are not the one before plus the amount, with the rows by date and "
-            "in any same-day order. A twin's balances are recomputed from its amounts."
-        )
-    order = rows[_POSITION].to_numpy().astype(np.int64)
+        _log_faults(frame, roles, breaks)
+    rows = dated if (np.diff(order) == 1).all() else dated[order]
     _note_blanks(frame, rows, order, roles, form)
-    return Ledger(rows.drop(_POSITION), order, account, amount.astype(np.int64), balance, form, breaks)
+    return Ledger(rows, order, account, amount.astype(np.int64), balance, form, breaks)
 
 
 def from_ledger(
@@ -164,7 +157,11 @@ def _note_blanks(frame: pl.DataFrame, rows: pl.DataFrame, order: Array, roles: R
     if roles.balance:
         blank = rows[roles.balance].is_null()
         form.undated_lack_balance = (blank & undated).sum() > undated.sum() / 2
-        form.blank_balances = Blanks.of(rows.filter(~undated), blank.filter(~undated), roles.account, time)
+        form.blank_balances = Blanks.of(_dated_keys(rows, undated, roles), blank.filter(~undated), roles.account, time)
+
+
+def _dated_keys(rows: pl.DataFrame, undated: pl.Series, roles: Roles) -> pl.DataFrame:
+    return rows.select(name for name in (roles.account, roles.time) if name).filter(~undated)
 
 
 def _with_blanks(rows: pl.DataFrame, roles: Roles, form: LedgerForm) -> pl.DataFrame:
@@ -176,11 +173,12 @@ def _with_blanks(rows: pl.DataFrame, roles: Roles, form: LedgerForm) -> pl.DataF
     if roles.balance and roles.balance in rows:
         blank = blanks[roles.balance] = undated & form.undated_lack_balance
         if form.blank_balances:
-            blank.scatter((~undated).arg_true(), form.blank_balances.among(rows.filter(~undated), roles.account, time))
+            among_dated = form.blank_balances.among(_dated_keys(rows, undated, roles), roles.account, time)
+            blank.scatter((~undated).arg_true(), among_dated)
     return rows.with_columns(pl.when(~blank).then(pl.col(name)).alias(name) for name, blank in blanks.items())
 
 
-def _log_blanks(frame: pl.DataFrame, roles: Roles) -> None:
+def _log_faults(frame: pl.DataFrame, roles: Roles, breaks: int) -> None:
     treatments = {
         "date; each takes that of the nearest row of its account": pl.col(roles.time or ""),
         "amount; they count as zero": signs.written_amount(roles),
@@ -190,6 +188,11 @@ def _log_blanks(frame: pl.DataFrame, roles: Roles) -> None:
     for what, count in blanks.items():
         if count:
             logger.warning(f"{count:,} of {len(frame):,} rows have no {what}.")
+    if breaks:
+        logger.warning(
+            f"{breaks:,} of {len(frame):,} balances are not the one before plus the amount, with the rows by date and "
+            "in any same-day order. A twin's balances are recomputed from its amounts."
+        )
 
 
 def _with_times(frame: pl.DataFrame, roles: Roles) -> pl.DataFrame:

@@ -8,6 +8,8 @@ ColumnType = Literal["category", "integer", "money", "float", "date", "timestamp
 Shape = Literal["table", "ledger"]
 Sign = Literal["money-in", "money-out"]
 NUMERIC, TEMPORAL = ("integer", "money", "float"), ("date", "timestamp")
+MONEY_ROLES = ("amount", "debit", "credit", "balance")
+COLUMN_ROLES = ("account", "time", *MONEY_ROLES, "party", "label")  # those that one column has
 
 
 def as_text(value: object) -> str:

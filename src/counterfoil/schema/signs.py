@@ -26,14 +26,16 @@ NEAR = 0.01  # of the amount
 def is_newest_first(frame: pl.DataFrame, roles: Roles) -> bool:
     step = pl.col(roles.time or "").to_physical().diff()
     step = step.over(roles.account) if roles.account else step
-    back, forward = frame.select(back=(step < 0).sum(), forward=(step > 0).sum()).row(0)
+    back, forward = frame.select(step=step).select(back=(pl.first() < 0).sum(), forward=(pl.first() > 0).sum()).row(0)
     return bool(back > 3 * forward)  # a shuffled file has as many of each
 
 
-def in_time_order(frame: pl.DataFrame, roles: Roles, newest_first: bool) -> pl.DataFrame:
-    """Sorted by account and time; rows of one time stay as they were booked, if the file shows it."""
-    keys = [name for name in (roles.account, roles.time) if name]
-    return (frame.reverse() if newest_first else frame).sort(keys, maintain_order=True, nulls_last=True)
+def time_order(frame: pl.DataFrame, roles: Roles, newest_first: bool) -> Array:
+    """The rows' places by account and time; rows of one time stay as they were booked, if the file shows it."""
+    keys = frame.select(name for name in (roles.account, roles.time) if name)
+    keys = keys.reverse() if newest_first else keys
+    order = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True, nulls_last=True)).to_series().to_numpy()
+    return len(frame) - 1 - order.astype(np.int64) if newest_first else order.astype(np.int64)
 
 
 def written_amount(roles: Roles) -> pl.Expr:
@@ -103,11 +105,8 @@ def _histories(frame: pl.DataFrame, roles: Roles, wanted: pl.Series | None = Non
         return spread(frame) if wanted is None else frame
     owners = frame[roles.account]
     chosen = spread(owners).unique().sort()
-    chosen = chosen.gather_every(
-        max(
-            1, len(chosen) * len(frame) // (SAMPLE_ROWS * owners.to_frame().select(pl.first().approx_n_unique()).item())
-        )
-    )
+    rows_each = len(frame) / owners.to_frame().select(pl.first().approx_n_unique()).item()
+    chosen = chosen.gather_every(max(1, int(len(chosen) * rows_each / SAMPLE_ROWS)))
     if wanted is not None:
         chosen = pl.concat([chosen, owners.filter(wanted)])
     return frame.filter(owners.is_in(chosen.implode(), nulls_equal=True))
@@ -123,9 +122,8 @@ def _type_column(frame: pl.DataFrame, roles: Roles) -> tuple[tuple[str, str] | N
     positive, negative, votes = _count(amount > 0), _count(amount < 0), np.zeros(0)
     if roles.balance:
         own = frame.select(name for name in (roles.account, roles.time, roles.amount, roles.balance) if name)
-        own = in_time_order(own.with_row_index("\0"), roles, is_newest_first(own, roles))
-        votes = np.zeros(len(frame))
-        votes[own["\0"].to_numpy()] = balance_votes(own, roles)
+        order, votes = time_order(own, roles, is_newest_first(own, roles)), np.zeros(len(frame))
+        votes[order] = balance_votes(own[order], roles)
     agreed = abs(votes.sum()) >= (EXPLAINED if negative else 1) * np.abs(votes).sum()
     moves_with = int(np.sign(votes.sum())) if agreed or negative else 0
     if votes.any() and agreed and (negative or np.abs(votes).sum() >= TELLING_ROWS):

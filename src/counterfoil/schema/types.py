@@ -68,14 +68,17 @@ def _decimals(held: Array, fewest: int, size: float) -> int | None:
     return next((places for places in choices if fits(places, slice(64)) and fits(places, slice(None))), None)
 
 
-def infer_column(values: pl.Series, *, has_currency: bool = False) -> tuple[Column, pl.Series]:
-    """The type of a column whose text has already been read as numbers and dates where it is such, and its values."""
+def infer_column(values: pl.Series, has_currency: bool, share: float) -> tuple[Column, pl.Series]:
+    """The type of a column whose text has already been read as numbers and dates where it is such, and its values.
+
+    They are that `share` of the data's rows.
+    """
     values, decimals = without_noise(values)
-    column = _column_of(values, decimals, has_currency)
+    column = _column_of(values, decimals, has_currency, share)
     return column, values if values.dtype.is_float() and column.type in ("money", "float") else conform(values, column)
 
 
-def _column_of(values: pl.Series, decimals: int | None, has_currency: bool) -> Column:
+def _column_of(values: pl.Series, decimals: int | None, has_currency: bool, share: float) -> Column:
     name = values.name
     if values.dtype == pl.Boolean:
         return Column(name=name, type="boolean")
@@ -89,7 +92,7 @@ def _column_of(values: pl.Series, decimals: int | None, has_currency: bool) -> C
     if decimals <= MAX_MONEY_DECIMALS and (has_currency or _is_money(known, decimals)):
         return Column(name=name, type="money", decimals=decimals)
     if decimals == 0 and (values.dtype.is_integer() or (values.abs() < LARGEST_EXACT).all()):
-        return Column(name=name, type=_integer_type(known.cast(pl.Int64), values.count()))
+        return Column(name=name, type=_integer_type(known.cast(pl.Int64), values.count() / share))
     return Column(name=name, type="float", decimals=decimals)
 
 
@@ -133,7 +136,7 @@ def _type_by_name(known: pl.Series) -> ColumnType | None:
     return "identifier" if named_for_owner and not known.cast(pl.String).is_in(["0", "1"]).all() else None
 
 
-def _integer_type(known: pl.Series, count: int) -> ColumnType:
+def _integer_type(known: pl.Series, count: float) -> ColumnType:
     if known.is_empty() or (known < 0).any():
         return "integer"
     if named := _type_by_name(known):

@@ -10,12 +10,13 @@ import sqlalchemy as sa
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import atomic, check_output
-from counterfoil.files.frames import with_source_dtypes
+from counterfoil.files.dates import as_iso
+from counterfoil.files.frames import not_flat, with_source_dtypes
 from counterfoil.files.layout import Layout
 from counterfoil.files.place import Place
 from counterfoil.files.sql.connection import connected, exists, failure, quoted, run, table_named
 from counterfoil.files.sql.reading import query_of
-from counterfoil.schema.given import listed
+from counterfoil.schema.given import listed, refuse
 from counterfoil.schema.model import Schema
 
 ROWS_AT_A_TIME = 50_000
@@ -123,15 +124,13 @@ def transaction(place: Place) -> Iterator[sa.Connection]:
 def write(
     frames: Iterable[pl.DataFrame], connection: sa.Connection, place: Place, layout: Layout, schema: Schema | None
 ) -> None:
-    table = table_named(place.settings["table"], connection)
+    table, add = table_named(place.settings["table"], connection), _insert if place.path else _copy
     for number, frame in enumerate(frames):
         frame = with_source_dtypes(frame, layout)
         if number == 0:
             _make(table, frame, connection, place, _money(frame, layout, schema))
         for rows in frame.iter_slices(ROWS_AT_A_TIME):
-            (_insert if place.path else _copy)(
-                pl.DataFrame([_plain(values) for values in rows]), table, connection, place
-            )
+            add(pl.DataFrame([_plain(values) for values in rows]), table, connection, place)
 
 
 def _money(frame: pl.DataFrame, layout: Layout, schema: Schema | None) -> dict[str, int]:
@@ -145,12 +144,12 @@ def _make(table: sa.Table, frame: pl.DataFrame, connection: sa.Connection, place
     names = [table.name, *frame.columns]
     if unfit := [n for n in names if not n or "\0" in n or (place.url and len(n.encode()) > LONGEST_NAME)]:
         raise CounterfoilError(f"A name in a database has 1 to {LONGEST_NAME} bytes of text. Rename {listed(unfit)}.")
+    refuse(not_flat(frame))
     for name, dtype in frame.schema.items():
-        kind = sa.Numeric(MONEY_DIGITS + money[name], money[name]) if name in money else _sql_type(name, dtype)
+        kind = sa.Numeric(MONEY_DIGITS + money[name], money[name]) if name in money else _sql_type(dtype)
         # SQLite would turn the whole amounts of a NUMERIC column into integers.
-        table.append_column(
-            sa.Column(name, sa.Double if place.path and isinstance(kind, sa.Numeric) else kind, quote=True)
-        )
+        kind = sa.Double if place.path and isinstance(kind, sa.Numeric) else kind
+        table.append_column(sa.Column(name, kind, quote=True))
     if exists(table, connection):
         _refuse_unasked(place)
         if place.settings["if_exists"] == "append":
@@ -159,9 +158,7 @@ def _make(table: sa.Table, frame: pl.DataFrame, connection: sa.Connection, place
     table.create(connection)
 
 
-def _sql_type(name: str, dtype: pl.DataType) -> Any:
-    if dtype.is_nested() or dtype in (pl.Binary, pl.Object):
-        raise CounterfoilError(f"Column '{name}' holds {dtype.base_type()} values. Flatten it, or leave it out.")
+def _sql_type(dtype: pl.DataType) -> Any:
     if isinstance(dtype, pl.Decimal):
         return sa.Numeric(dtype.precision, dtype.scale)
     if isinstance(dtype, pl.Datetime):
@@ -171,10 +168,8 @@ def _sql_type(name: str, dtype: pl.DataType) -> Any:
 
 def _plain(values: pl.Series) -> pl.Series:
     """Numbers, booleans and text, which both databases take."""
-    if isinstance(values.dtype, pl.Datetime):
-        return values.dt.to_string("%Y-%m-%d %H:%M:%S%.f" + ("%:z" if values.dtype.time_zone else ""))
     if values.dtype.is_temporal():
-        return values.dt.to_string("iso")
+        return as_iso(values)
     return values.cast(pl.String) if values.dtype.is_decimal() else values
 
 

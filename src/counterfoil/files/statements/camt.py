@@ -205,7 +205,7 @@ def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
         file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
         file.write(f'<Document xmlns="urn:iso:std:iso:20022:tech:xsd:camt.053.001.{version}">\n<BkToCstmrStmt>\n')
         file.write(_group("GrpHdr", _value("MsgId", identifier), made) + "\n")
-        for number, statement in enumerate(statements_in([frame], WIDTHS | {"check_number": 35}), 1):
+        for number, statement in enumerate(statements_in(frame, WIDTHS | {"check_number": 35}), 1):
             file.write(f"<Stmt>\n{_value('Id', f'{identifier}-{number}')}{_value('ElctrncSeqNb', 1)}{made}\n")
             file.write(_heading(statement))
             file.writelines(_written(entry, str(statement.currency), version) + "\n" for entry in statement.entries)

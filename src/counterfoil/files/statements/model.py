@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import date, datetime, time
 from decimal import Decimal
-from itertools import accumulate
+from itertools import accumulate, groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.files.frames import from_frame
 from counterfoil.files.layout import Layout
 from counterfoil.files.options import Reading
-from counterfoil.files.text import read_utf8, undecodable
+from counterfoil.files.text import read_text
 
 logger = logging.getLogger(__name__)
 
@@ -61,11 +62,8 @@ def check_size(path: Path) -> None:
 def text_of(path: Path, options: Reading, likely: str | None = None) -> tuple[str, str]:
     """The text, and the encoding that it was in."""
     check_size(path)
-    data, dialect = read_utf8(path, options.get("encoding"), likely)
-    try:
-        return str(data, "utf-8").replace("\r\n", "\n"), dialect.encoding
-    except UnicodeError as error:
-        raise undecodable(path, dialect.encoding) from error
+    text, dialect = read_text(path, options.get("encoding"), likely)
+    return text, dialect.encoding
 
 
 def amount_in(text: str | None) -> Decimal:
@@ -137,14 +135,14 @@ def _balances(statement: Statement) -> list[float | None]:
     return balances
 
 
-def statements_in(frames: Iterable[pl.DataFrame], widths: Mapping[str, int]) -> Iterator[Statement]:
+def statements_in(frame: pl.DataFrame, widths: Mapping[str, int]) -> Iterator[Statement]:
     """One for each account of the table that `writing.as_entries` makes, with texts cut to the format's widths."""
-    for frame in frames:
-        for rows in _fitted(frame, widths).partition_by("account", maintain_order=True):
-            account, currency, kind, balance = rows.select("account", "currency", "account_type", "balance").row(0)
-            entries = [Entry(*row) for row in rows.select(Entry._fields).iter_rows()]
-            opening = balance - entries[0].amount
-            yield Statement(account, currency, kind, opening, opening + sum(e.amount for e in entries), entries)
+    own = "account", "currency", "account_type", "balance"
+    for _, group in groupby(_fitted(frame, widths).select(*own, *Entry._fields).iter_rows(), itemgetter(0)):
+        rows = list(group)
+        (account, currency, kind, balance), entries = rows[0][: len(own)], [Entry(*row[len(own) :]) for row in rows]
+        opening = balance - entries[0].amount
+        yield Statement(account, currency, kind, opening, opening + sum(entry.amount for entry in entries), entries)
 
 
 def _fitted(frame: pl.DataFrame, widths: Mapping[str, int]) -> pl.DataFrame:

@@ -161,7 +161,7 @@ def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
     if details is _slashes and used in (["counterparty"], ["description"]):  # one text needs no tags
         frame = frame.with_columns(description=pl.col(used[0]), counterparty=pl.lit(None, pl.String))
         widths, details = WIDTHS | {"description": PLAIN_WIDTH}, _plain
-    messages = (_message(each, number, details) for number, each in enumerate(statements_in([frame], widths), 1))
+    messages = (_message(each, number, details) for number, each in enumerate(statements_in(frame, widths), 1))
     write_text((text.replace("\n", "\r\n").encode() for text in messages), path, layout.dialect or Dialect())
 
 

@@ -185,7 +185,7 @@ def write(frames: Iterable[pl.DataFrame], path: Path, layout: Layout) -> None:
         for messages, rows in (("BANKMSGSRSV1", frame.filter(~is_card)), ("CREDITCARDMSGSRSV1", frame.filter(is_card))):
             if len(rows):
                 file.write(f"<{messages}>\n")
-                file.writelines(tags.statement(s, number) for number, s in enumerate(statements_in([rows], WIDTHS), 1))
+                file.writelines(tags.statement(s, number) for number, s in enumerate(statements_in(rows, WIDTHS), 1))
                 file.write(f"</{messages}>\n")
         file.write("</OFX>\n")
 

@@ -6,9 +6,9 @@ from typing import Any
 import polars as pl
 
 from counterfoil.schema.given import match_name
+from counterfoil.schema.model import COLUMN_ROLES
 
 _CODES = ("type", "currency", "account_type")  # from the formats' and the banks' lists, so nobody's own
-_ROLES = ("account", "time", "amount", "debit", "credit", "balance", "party", "label")
 
 
 def without_unused(frame: pl.DataFrame, needed: Collection[str] = ()) -> pl.DataFrame:
@@ -30,7 +30,7 @@ def with_statement_roles(options: Mapping[str, Any], frame: pl.DataFrame) -> dic
             match_name(n, frame.columns) or n for value in given for n in ([value] if isinstance(value, str) else value)
         ]
 
-    ignored, taken = columns("ignore"), columns(*_ROLES, "kind", "ignore")
+    ignored, taken = columns("ignore"), columns(*COLUMN_ROLES, "kind", "ignore")
     defaults: dict[str, Any] = {
         role: name if name in frame and name not in taken else "" for role, name in roles.items()
     }
