@@ -11,7 +11,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import counterfoil as cf
 from counterfoil.files.source import load
 from counterfoil.fraud.bins import BLANK, encode, learn_bins
-from counterfoil.fraud.inputs import choose_inputs, examples_of
+from counterfoil.fraud.examples import examples_of
+from counterfoil.fraud.inputs import choose_inputs
 from counterfoil.fraud.outliers import Outliers
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.splits import splits
@@ -62,6 +63,14 @@ def test_every_bin_holds_five_accounts(rows):
     bins = learn_bins(features, np.arange(len(rows)) % 4 == 0, accounts.astype(int), [], None)
     codes = encode(bins, features)[:, 0]
     assert bins[0].size == 1 or min(len(set(accounts[codes == code])) for code in range(bins[0].size)) >= 5
+
+
+def test_one_long_account_leaves_bins_only_where_five_others_reach():
+    features = pl.DataFrame({"x": np.arange(5000.0)})
+    accounts = np.where(np.arange(5000) % 250 == 0, np.arange(5000), 1)
+    codes = encode(learn_bins(features, np.arange(5000) % 9 == 0, accounts, [], None), features)[:, 0]
+    assert codes.max() >= 2
+    assert min(len(set(accounts[codes == code])) for code in np.unique(codes)) >= 5
 
 
 def test_close_values_that_many_share_keep_their_own_bins():

@@ -130,6 +130,13 @@ def test_a_late_label_counts_as_if_it_had_been_in_the_file():
         past.label(whole[1].with_columns(amount=3.0), FRAUD)
 
 
+def test_an_undated_row_of_a_single_statement_is_nobodys_past():
+    history = HISTORY.model_copy(update={"roles": ROLES.model_copy(update={"account": None})})
+    rows = ledger([(day, "a", "x", "card", -5.0, 0) for day in range(4)])
+    rows[1, "time"] = None
+    assert features_of(history, rows)["account velocity: rows in 30d"].tolist() == [0, 0, 1, 2]
+
+
 def test_two_equal_payments_are_not_one():
     twice = ledger([(1, "a", "x", "card", -5.0, 0)] * 2)
     assert features_of(HISTORY, twice, twice[:1])["account velocity: rows in 1d"].tolist() == [0, 1]

@@ -1,5 +1,6 @@
 """Training, saving and using fraud detectors."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
@@ -10,38 +11,34 @@ import narwhals as nw
 import numpy as np
 import polars as pl
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from counterfoil.api.fraud_reports import ModelCard
+from counterfoil.api.labelled import TARGET, has_named_columns, labelled_numbers, labelled_table
 from counterfoil.api.live import LiveScorer
 from counterfoil.arrays import Array
+from counterfoil.cluster import connected
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import check_output
-from counterfoil.files.frames import from_frame, simplify
-from counterfoil.files.layout import Layout, unique_names
-from counterfoil.files.options import Options, reading_options
+from counterfoil.files.layout import Layout
+from counterfoil.files.options import Options
 from counterfoil.files.place import Place
-from counterfoil.files.source import Source, load, load_like, restore
+from counterfoil.files.source import Source, load, restore
 from counterfoil.files.write import Named, check_data_output, write
+from counterfoil.fraud.checks import check_for_cluster, check_methods
 from counterfoil.fraud.detector import ALERT, REASONS, SCORE, Detector, Form
+from counterfoil.fraud.reading import Reader, scored_layout, with_verdicts
 from counterfoil.fraud.settings import Settings
-from counterfoil.fraud.training import check_methods, train
+from counterfoil.fraud.training import train
 from counterfoil.history.features import FRAUD, GENUINE
 from counterfoil.history.marks import labels
-from counterfoil.schema.model import Column, Roles, Schema
-from counterfoil.schema.roles import positive_class
+from counterfoil.schema.model import Roles, Schema
+
+log = logging.getLogger(__name__)
 
 DEFAULT = Settings()
-TARGET = "target"
 ROLE_NAMES = [*Roles.model_fields, "shape", "schema"]
-
-
-def has_named_columns(data: Any) -> bool:
-    """A path or a frame, as against an array. As in scikit-learn, numbered columns of numbers are an array."""
-    if nw.dependencies.is_pandas_dataframe(data):
-        return any(isinstance(name, str) for name in data.columns) or any(t.kind not in "iufb" for t in data.dtypes)
-    return isinstance(data, str | os.PathLike | pl.LazyFrame) or nw.dependencies.is_into_dataframe(data)
+LAZY = str | os.PathLike | pl.LazyFrame
 
 
 class FraudDetector(ClassifierMixin, BaseEstimator):
@@ -61,6 +58,10 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
     encoder : "hybrid", "one-hot" or "integer"
     impute : "median", "mean" or "drop"
     flag_outliers, drop_uninformative : bool
+    epochs : int
+        How long a neural rebalancer trains.
+    device : "cpu", "cuda" or such as "cuda:1"
+        Where XGBoost and a neural rebalancer train. Scoring is always on the CPU.
     account, time, amount, ... schema
         Roles, as for `read`. Those left out are inferred.
     reading : dict
@@ -88,6 +89,8 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         flag_outliers: bool = DEFAULT.flag_outliers,
         drop_uninformative: bool = DEFAULT.drop_uninformative,
         seed: int | None = DEFAULT.seed,
+        epochs: int | None = None,
+        device: str | None = None,
         account: str | None = None,
         time: str | None = None,
         amount: str | None = None,
@@ -108,22 +111,35 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
     ) -> None:
         self.__dict__.update({name: value for name, value in locals().items() if name not in ("self", "__class__")})
 
-    def fit(self, X: Any, y: Any = None) -> Self:
-        """`X` is an array, a frame or a path. Without `y`, the label is a column of `X`. A blank label is unknown."""
+    def fit(self, X: Any, y: Any = None, *, scheduler: str | None = None) -> Self:
+        """`X` is an array, a frame or a path. Without `y`, the label is a column of `X`. A blank label is unknown.
+
+        With the address of a Dask `scheduler`, `X` is the path of Parquet data that its workers can read too.
+        """
         given = self.get_params()
         settings = Settings.of(**{name: given[name] for name in Settings.model_fields})
-        check_methods(settings)
-        named = has_named_columns(X)
-        source = self._table(X, y) if named else self._array(X, y)
-        self.detector_, card = train(source.frame, source.schema, settings, bare=not named)
+        roles, reading = {name: given[name] for name in ROLE_NAMES if given[name] is not None}, given["reading"] or {}
+        bare = not has_named_columns(X)
+        if scheduler is None:
+            check_methods(settings, [settings.detector], [settings.rebalance])
+            if bare:
+                source = labelled_numbers(self._numbers(X, reset=True), y, given["positive"])
+            else:
+                self._note_names(X)
+                source = labelled_table(X, y, roles, reading)
+            self.detector_, card = train(source.frame, source.schema, settings, bare=bare)
+        else:
+            if y is not None:
+                raise CounterfoilError("With a scheduler, the label must be a column of the data. Leave out y.")
+            check_for_cluster(settings)
+            with connected(scheduler) as client:
+                from counterfoil.fraud.cluster.jobs import train_on
+
+                self.detector_, card, source = train_on(client, X, roles | reading, settings)
         self.card_ = ModelCard(card, source.place)
-        self._bare, self._path, self._layout = not named, source.place, source.layout
-        inputs, label = self.detector_.inputs, str(source.schema.roles.label)
-        self._past = source.frame if inputs.history else None
-        marks = source.frame.with_columns(labels(source.frame, source.schema.roles).alias(label))[label]
-        rows = [marks.index_of(side) or 0 for side in (GENUINE, FRAUD)]
-        own = restore(source.frame[rows].select(label), source.layout) if y is None else np.asarray(y).ravel()[rows]
-        self._set_classes(np.asarray(own).ravel())
+        self._bare, self._path, self._layout = bare, source.place, source.layout
+        self._past = source.frame if self.detector_.inputs.history and scheduler is None else None
+        self._set_classes(_genuine_and_fraud(source, y))
         return self
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Array:
@@ -145,12 +161,24 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         scored = self._scored(data, history)
         return restore(scored.frame, scored.layout)
 
-    def write_scores(self, data: Any, path: Named, *, history: Any = None) -> pl.DataFrame:
-        """Write what `score_rows` gives, in the layout of `data`. Returns the three new columns."""
-        output = check_data_output(path, [data, history, self._path])
-        scored = self._scored(data, history)
-        write(scored.frame, output, scored.layout, scored.schema)
-        return scored.frame.select(SCORE, ALERT, REASONS)
+    def write_scores(
+        self, data: Any, path: Named, *, history: Any = None, scheduler: str | None = None
+    ) -> pl.DataFrame | None:
+        """Write what `score_rows` gives, in the layout of `data`. Returns the three new columns.
+
+        With the address of a Dask `scheduler`, `data` and `history` are paths of Parquet data that its workers can
+        read too, and nothing is returned.
+        """
+        output, verdicts = check_data_output(path, [data, history, self._path]), None
+        if scheduler is None:
+            scored = self._scored(data, history)
+            write(scored.frame, output, scored.layout, scored.schema)
+            verdicts = scored.frame.select(SCORE, ALERT, REASONS)
+            alerts, rows = verdicts[ALERT].sum(), verdicts.height
+        else:
+            alerts, rows = self._score_on(scheduler, data, history, output)
+        log.info(f"{alerts:,} alerts on {rows:,} rows. {self._fitted.rule}")
+        return verdicts
 
     def evaluate(self, data: Any, *, history: Any = None) -> dict[str, Any]:
         """Average precision and the other figures, on labelled rows that the detector was not trained on."""
@@ -164,6 +192,7 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         return LiveScorer(self._fitted, self._history(history))
 
     def save(self, path: str | Path) -> None:
+        """Write the model file, which holds no rows. `load` opens it."""
         check_output(path, [self._path])
         genuine, fraud = self._classes.tolist()
         self._fitted.save(Path(path), Form(layout=self._layout, classes=(genuine, fraud)))
@@ -183,70 +212,32 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         self._classes, self._order = genuine_and_fraud, np.argsort(genuine_and_fraud)
         self.classes_ = genuine_and_fraud[self._order]
 
-    def _table(self, X: Any, y: Any) -> Source:
-        given = self.get_params()
-        options: Any = {name: given[name] for name in ROLE_NAMES if given[name] is not None} | (given["reading"] or {})
-        if not isinstance(X, str | os.PathLike | pl.LazyFrame) and all(isinstance(name, str) for name in X.columns):
+    def _note_names(self, X: Any) -> None:
+        if not isinstance(X, LAZY) and all(isinstance(name, str) for name in X.columns):
             self.n_features_in_, self.feature_names_in_ = len(X.columns), np.array(list(X.columns), object)
-        if y is None:
-            return load(X, **options)
-        frame = load(X, **(given["reading"] or {})).frame if isinstance(X, str | os.PathLike) else from_frame(X)[0]
-        # A series may carry the name of the feature that it was worked out from, and must not replace it.
-        name, target = (
-            given["label"] or unique_names([*frame.columns, getattr(y, "name", None) or TARGET])[-1],
-            _target(y),
-        )
-        if len(target) != frame.height:
-            raise CounterfoilError(f"There are {frame.height:,} rows but {len(target):,} labels.")
-        return load(frame.with_columns(target.alias(name)), **options | {"label": name})
-
-    def _array(self, X: Any, y: Any) -> Source:
-        if y is None:
-            raise CounterfoilError("An array requires y to be passed, but the target y is None.")
-        frame, y = self._numbers(X, reset=True), column_or_1d(y, warn=True)
-        target = _target(y)
-        known = y[target.is_not_null().to_numpy()]
-        if len(y) != frame.height or (y.dtype.kind == "f" and not (len(known) and np.isfinite(known).all())):
-            raise CounterfoilError(f"The {frame.height:,} rows need one finite label each, or NaN for some of them.")
-        if type_of_target(np.array(known.tolist()), input_name="y", raise_unknown=True) != "binary":
-            raise CounterfoilError(f"Only binary classification is supported, and y is {type_of_target(known)}.")
-        positive = self.get_params()["positive"]
-        if positive is not None and positive not in known.tolist():
-            raise CounterfoilError("No label equals `positive`.")
-        text = positive_class(target) if positive is None else _target(known[known == positive]).cast(pl.String)[0]
-        columns = [*(Column(name=name, type="float") for name in frame.columns), Column(name=TARGET, type="category")]
-        schema = Schema(shape="table", columns=columns, roles=Roles(label=TARGET, positive=text))
-        frame = frame.with_columns(target.alias(TARGET))
-        return Source(frame, schema, from_frame(frame)[1])
 
     def _numbers(self, X: Any, *, reset: bool) -> pl.DataFrame:
         numbers = validate_data(self, X, reset=reset, dtype=np.float64, ensure_all_finite="allow-nan")
         return pl.DataFrame(numbers, [str(place) for place in range(numbers.shape[1])], orient="row").fill_nan(None)
 
+    @property
+    def _reader(self) -> Reader:
+        return Reader(self._fitted.inputs, self._layout, self.get_params()["reading"] or {})
+
     def _read(self, data: Any, needed: list[str]) -> Source:
-        inputs = self._fitted.inputs
         if self._bare:
             numbers = load(data).frame if isinstance(data, str | os.PathLike) else data
-            return Source(self._numbers(numbers, reset=False), inputs.data, Layout())
+            return Source(self._numbers(numbers, reset=False), self._fitted.inputs.data, Layout())
         if not has_named_columns(data) and not nw.dependencies.is_pandas_dataframe(data):
             raise CounterfoilError("This detector was trained on named columns. Give a frame or a path.")
-        roles = inputs.data.roles
-        useful = {*needed, roles.label, roles.account, *(inputs.history.keys if inputs.history else ())}
-        schema = inputs.data.model_copy(update={"columns": [own for own in inputs.data.columns if own.name in useful]})
-        optional, given = [name for name in schema.names if name not in needed], self.get_params()["reading"] or {}
-        reading = reading_options(given)
-        # No rows, but the time zones and spellings of training, which settle what a few new rows leave open.
-        empty = pl.DataFrame(schema={name: pl.Datetime("us", inputs.zones.get(name)) for name in schema.names})
-        source = load_like(data, Source(empty, schema, self._layout), optional=optional, keep_extra=True, **reading)
-        source.frame = inputs.conformed(source.frame)
-        return source
+        return self._reader(data, needed)
 
     def _history(self, history: Any, data: Any = None, frame: pl.DataFrame | None = None) -> pl.DataFrame | None:
         if history is None or self._fitted.inputs.history is None:
             return self._past
-        if history is data or ((place := Place.named_by(history)) and place == Place.named_by(data)):
+        if _is_same(history, data):
             return frame
-        if not isinstance(history, str | os.PathLike | pl.LazyFrame) and not len(history):
+        if _is_empty(history):
             return pl.DataFrame()
         return self._read(history, self._fitted.inputs.needed_in_past).frame
 
@@ -256,13 +247,19 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
 
     def _scored(self, data: Any, history: Any) -> Source:
         source, codes = self._codes(data, history)
-        verdicts, layout = self._fitted.verdicts(source.frame, codes), source.layout
-        # Scores that the rows already had stay, under the next free name.
-        names = unique_names([*verdicts.columns, *source.frame.columns])[verdicts.width :]
-        moved = {old: new for old, new in zip(source.frame.columns, names, strict=True) if old != new}
-        for old, new in moved.items():
-            layout.columns[new] = layout.columns.pop(old).model_copy(update={"label": new})
-        return Source(source.frame.rename(moved).hstack(verdicts), source.schema, layout)
+        rows = with_verdicts(source.frame, self._fitted.verdicts(source.frame, codes))
+        return Source(rows, source.schema, scored_layout(source.layout))
+
+    def _score_on(self, scheduler: str, data: Any, history: Any, output: Place) -> tuple[int, int]:
+        detector = self._fitted
+        if self._bare:
+            raise CounterfoilError("This detector was trained on an array, and --scheduler needs named columns.")
+        detector.check_history(history is not None)
+        past = None if history is None or _is_same(history, data) or _is_empty(history) else history
+        with connected(scheduler) as client:
+            from counterfoil.fraud.cluster.jobs import score_on
+
+            return score_on(client, detector, self._reader, data, past, output)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -271,13 +268,21 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def _target(y: Any) -> pl.Series:
-    """Labels from any container, with every kind of blank as null."""
-    if not nw.dependencies.is_into_series(y):
-        values = column_or_1d(y, warn=True).tolist()
-        return pl.Series([None if value != value else value for value in values], strict=False)
-    frame, layout = from_frame(y.to_frame())
-    return simplify(frame, layout, frame.columns).to_series()
+def _is_same(history: Any, data: Any) -> bool:
+    return history is data or ((place := Place.named_by(history)) is not None and place == Place.named_by(data))
+
+
+def _is_empty(history: Any) -> bool:
+    return not isinstance(history, LAZY) and not len(history)
+
+
+def _genuine_and_fraud(source: Source, y: Any) -> Array:
+    """The label's two values, as the caller holds them."""
+    label = str(source.schema.roles.label)
+    marks = source.frame.select(labels(source.frame, source.schema.roles)).to_series()
+    rows = [marks.index_of(side) or 0 for side in (GENUINE, FRAUD)]
+    own = restore(source.frame[rows].select(label), source.layout) if y is None else np.asarray(y).ravel()[rows]
+    return np.asarray(own).ravel()
 
 
 def load_detector(path: str | Path) -> FraudDetector:

@@ -8,7 +8,7 @@ from typing import Any
 
 from counterfoil.files.atomic import check_output
 from counterfoil.files.source import load
-from counterfoil.fraud.compare import compare
+from counterfoil.fraud.compare import compare, pairs_to_compare
 from counterfoil.fraud.settings import Settings
 from counterfoil.report import fraud as views
 from counterfoil.report.page import write_text
@@ -21,12 +21,15 @@ class Results:
         self._results, self._source = results, source
 
     def to_dict(self) -> dict[str, Any]:
+        """Every figure, as plain data."""
         return copy.deepcopy(self._results)
 
     def to_json(self, path: str | Path | None = None) -> str:
+        """The same as JSON, which is also written to `path` if one is given."""
         return self._saved(json.dumps(self._results, indent=2) + "\n", path)
 
     def to_html(self, path: str | Path | None = None) -> str:
+        """One page that loads nothing from the network, which is also written to `path` if one is given."""
         return self._saved(self.view.html(self._results), path)
 
     def show(self) -> None:
@@ -53,6 +56,7 @@ class Comparison(Results):
 
     @property
     def verdict(self) -> str:
+        """Whether to rebalance, and why."""
         return "{answer}. {why}".format(**self._results["verdict"])
 
 
@@ -64,6 +68,6 @@ def compare_rebalancers(
     `options` are the settings of `FraudDetector`, and roles and reading options as for `read`.
     """
     settings = Settings.of(**{name: options.pop(name) for name in Settings.model_fields if name in options})
-    named = [[given] if isinstance(given, str) else given for given in (rebalancers, detectors)]
+    pairs = pairs_to_compare(settings, *([own] if isinstance(own, str) else own for own in (rebalancers, detectors)))
     source = load(data, **options)
-    return Comparison(compare(source.frame, source.schema, settings, *named), source.place)
+    return Comparison(compare(source.frame, source.schema, settings, pairs), source.place)

@@ -12,7 +12,7 @@ from sklearn.utils import _safe_indexing
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import validate_data
 
-from counterfoil.api.detectors import DEFAULT, has_named_columns
+from counterfoil.api.labelled import has_named_columns
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.layout import unique_names
@@ -20,12 +20,14 @@ from counterfoil.files.options import Options
 from counterfoil.files.place import Place
 from counterfoil.files.source import load, restore
 from counterfoil.files.write import Named, check_data_output, write
-from counterfoil.fraud.rebalance import DEFAULT_METHOD, Job, Outcome, needs_ledger, with_new_keys
+from counterfoil.fraud.checks import check_methods
+from counterfoil.fraud.rebalance import DEFAULT_METHOD, Job, Outcome, with_new_keys
 from counterfoil.fraud.rebalance import rebalance as run
 from counterfoil.fraud.rebalanced_file import rebalance_rows
 from counterfoil.fraud.settings import Settings
 from counterfoil.schema.model import Column
 
+DEFAULT = Settings()
 MOST_SPARSE_CELLS = 50_000_000  # it is made dense
 
 
@@ -37,6 +39,8 @@ class Rebalancer(BaseSampler):
     method : "smote", "oversample", "undersample", "weights", "none", or the name of a table generator
     ratio : float
         Each smaller class over the largest, afterwards.
+    epochs, device
+        How long and where a neural method trains, as for `fit`.
 
     Attributes
     ----------
@@ -49,18 +53,26 @@ class Rebalancer(BaseSampler):
     _parameter_constraints: dict[str, Any] = {}  # noqa: RUF012 - checked in `_outcome`, with the command's messages
 
     def __init__(
-        self, method: str = DEFAULT_METHOD, *, ratio: float = DEFAULT.ratio, seed: int | None = DEFAULT.seed
+        self,
+        method: str = DEFAULT_METHOD,
+        *,
+        ratio: float = DEFAULT.ratio,
+        seed: int | None = DEFAULT.seed,
+        epochs: int | None = None,
+        device: str | None = None,
     ) -> None:
-        self.method, self.ratio, self.seed = method, ratio, seed
+        self.method, self.ratio, self.seed, self.epochs, self.device = method, ratio, seed, epochs, device
 
     # The base class plans counts from these two before calling `_fit_resample`, which plans its own.
     sampling_strategy, _sampling_type = "auto", "bypass"
 
     def fit(self, X: Any, y: Any) -> Self:
+        """Resample, and keep only the attributes."""
         self.fit_resample(X, y)
         return self
 
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
+        """The rows and their labels with the classes evened out, in the containers that they came in."""
         if not has_named_columns(X) or hasattr(X, "sparse"):
             return super().fit_resample(X, y)
         check_classification_targets(y)
@@ -94,11 +106,12 @@ class Rebalancer(BaseSampler):
 
     def _outcome(self, frame: pl.DataFrame, columns: list[Column], y: Array) -> tuple[Outcome, Array]:
         """Also, for each row afterwards, the position of a real row with its label."""
-        settings = Settings.of(ratio=self.ratio, seed=self.seed)
+        settings = Settings.of(ratio=self.ratio, seed=self.seed, epochs=self.epochs, device=self.device)
+        check_methods(settings, [], [self.method])
         names, first, classes = np.unique(y, return_index=True, return_inverse=True)
         if len(names) < 2:
             raise CounterfoilError("Rebalancing needs at least 2 classes, and y has 1 class.")
-        outcome = run(Job(frame, columns, classes, settings.ratio, np.random.default_rng(settings.seed)), self.method)
+        outcome = run(Job(frame, columns, classes, settings), self.method)
         after = outcome.classes(classes)
         self.synthetic_ = np.arange(len(after)) >= len(outcome.kept)
         self.sample_weight_ = np.ones(len(after)) if outcome.weights is None else outcome.weights[after]
@@ -138,14 +151,17 @@ def rebalance(
     method: str | None = None,
     ratio: float | None = None,
     seed: int | None = None,
+    epochs: int | None = None,
+    device: str | None = None,
     **options: Unpack[Options],
 ) -> Any:
     """All of `data` with its label evened out, and a column `synthetic` that marks the made rows.
 
-    The method "weights" adds a column `weight`. With `path`, the rows are also written there.
+    The method "weights" adds a column `weight`. With `path`, the rows are also written there. `epochs` and `device`
+    are for the neural methods.
     """
-    settings = Settings.of(rebalance=method or DEFAULT_METHOD, ratio=ratio, seed=seed)
-    needs_ledger(settings.rebalance)
+    settings = Settings.of(rebalance=method or DEFAULT_METHOD, ratio=ratio, seed=seed, epochs=epochs, device=device)
+    check_methods(settings, [], [settings.rebalance])
     if path is not None:
         place = Place.named_by(data)
         path = check_data_output(path, [place and place.with_defaults(options), options.get("schema")])

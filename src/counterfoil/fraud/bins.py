@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Collection
+from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
@@ -11,8 +12,9 @@ import polars as pl
 from scipy.special import expit, logit
 
 from counterfoil.arrays import Array
+from counterfoil.fraud.spread import Codes
 from counterfoil.parallel import in_order
-from counterfoil.prepare.rarity import FEWEST, reach
+from counterfoil.prepare.rarity import FEWEST, count_units, reach
 from counterfoil.store.record import Record, Stored
 
 BLANK = 255
@@ -61,34 +63,49 @@ class Bins(Record):
         return np.where(np.isnan(numbers), self.blank, np.searchsorted(self.edges, numbers, side="right"))
 
 
+@dataclass
+class Rows:
+    """Bin codes and labels. A weight is the number of rows that a row stands for."""
+
+    codes: Codes
+    fraud: Array
+    weight: Array
+
+
 def encode(bins: list[Bins], features: pl.DataFrame) -> Array:
     """The (rows, features) matrix of codes."""
+    codes = np.empty((features.height, len(bins)), np.uint8)
 
-    def block(start: int) -> Array:
+    def fill(start: int) -> None:
         rows = features.slice(start, ROWS_A_JOB)
-        return np.array([column.codes(rows[column.name]) for column in bins], np.uint8).T
+        codes[start : start + ROWS_A_JOB] = np.array([column.codes(rows[column.name]) for column in bins], np.uint8).T
 
-    if features.height <= ROWS_A_JOB:
-        return np.ascontiguousarray(block(0))
-    return np.ascontiguousarray(np.concatenate(list(in_order(block, range(0, features.height, ROWS_A_JOB)))))
+    starts = range(0, features.height, ROWS_A_JOB)
+    list(in_order(fill, starts) if len(starts) > 1 else map(fill, starts))
+    return codes
+
+
+def of_each_class(fraud: Array, most: int = SAMPLE_ROWS) -> Array:
+    """The positions of at most so many rows of each class, evenly spaced."""
+    sides = (np.flatnonzero(fraud == side) for side in (False, True))
+    return np.sort(
+        np.concatenate([own[np.linspace(0, len(own) - 1, min(len(own), most)).astype(int)] for own in sides])
+    )
 
 
 def learn_bins(
     features: pl.DataFrame, fraud: Array, units: Array, public: Collection[str], impute: Impute | None
 ) -> list[Bins]:
     """Floats are numbers and all else is a category. `units` says whose each row is."""
-    # Frauds are sampled apart from the rest, so that the cuts are fine where they lie.
-    rows = np.sort(np.concatenate([_spread(np.flatnonzero(fraud == kind)) for kind in (False, True)]))
-    sample, fraud = features[rows], fraud[rows]
     # With too few accounts to hide among, numbers are still rounded, and no category is kept.
-    owners = units[rows] if len(np.unique(units[rows])) >= FEWEST else np.arange(len(rows))
+    owners = units if count_units(units) >= FEWEST else np.arange(len(units))
 
     def learn(values: pl.Series) -> Bins:
         if values.dtype.is_float():
             bins = Bins(name=values.name, edges=_edges(values.to_numpy().astype(float), owners))
         else:
             fewest = 1 if values.name in public else FEWEST
-            bins = _by_risk(values, _common(values, units[rows], fewest), fraud)
+            bins = _by_risk(values, _common(values, units, fewest), fraud)
         usual = values.filter(~fraud)
         bins.typical = _usual_code(bins, usual)
         if impute and (given := values.fill_nan(None) if values.dtype.is_float() else values).count():
@@ -96,11 +113,7 @@ def learn_bins(
             bins.blank = _usual_code(bins, pl.Series([given.mean()]) if use_mean else given.drop_nulls())
         return bins
 
-    return list(in_order(learn, sample.get_columns()))
-
-
-def _spread(rows: Array) -> Array:
-    return rows[np.linspace(0, len(rows) - 1, min(len(rows), SAMPLE_ROWS)).astype(int)]
+    return list(in_order(learn, features.get_columns()))
 
 
 def _usual_code(bins: Bins, values: pl.Series) -> int:
@@ -140,22 +153,29 @@ def _edges(values: Array, units: Array) -> Array:
     marks = _well_shared(marks, np.searchsorted(values, marks, side="right"), units)
     edges = np.array([_roundest(low, high) for low, high in pairwise(marks.tolist())])
     edges = _well_shared(edges, np.searchsorted(values, edges), units)
-    while len(edges) and not _enough(units[np.searchsorted(values, edges[-1]) :]):
-        edges = edges[:-1]
-    return edges
+    return edges[len(values) - np.searchsorted(values, edges) >= _rows_for_enough(units[::-1])]
 
 
 def _well_shared(cuts: Array, positions: Array, units: Array) -> Array:
     """The cuts that have enough units between themselves and the last cut kept."""
-    kept, start = np.zeros(len(cuts), bool), 0
-    for index, end in enumerate(positions):
-        if _enough(units[start:end]):
-            kept[index], start = True, end
+    kept, earliest = np.zeros(len(cuts), bool), _rows_for_enough(units)
+    for index, end in enumerate(positions.tolist()):
+        if end >= earliest:
+            kept[index], earliest = True, end + _rows_for_enough(units[end:])
     return cuts[kept]
 
 
-def _enough(units: Array) -> bool:
-    return len(set(units[: 10 * FEWEST].tolist())) >= FEWEST or len(np.unique(units)) >= FEWEST
+def _rows_for_enough(units: Array) -> float:
+    """How many of the first rows it takes to meet `FEWEST` units. One long account may make that most of them."""
+    size = FEWEST
+    if len(set(units[:size].tolist())) == FEWEST:
+        return size
+    while size < len(units):
+        size *= 8
+        first = np.unique(units[:size], return_index=True)[1]
+        if len(first) >= FEWEST:
+            return int(np.sort(first)[FEWEST - 1]) + 1
+    return math.inf
 
 
 def _roundest(low: float, high: float) -> float:

@@ -4,19 +4,20 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.fraud.alerts import AlertRule
 from counterfoil.fraud.bins import BLANK
 from counterfoil.fraud.detector import Detector, results
-from counterfoil.fraud.inputs import Examples, Inputs
+from counterfoil.fraud.examples import Examples
+from counterfoil.fraud.inputs import Inputs
 from counterfoil.fraud.metrics import FEWEST_TO_CONCLUDE, Ranking, calibration, decisions
 from counterfoil.fraud.reasons import effects, state, themes
 from counterfoil.fraud.scorer import Scorer
 from counterfoil.fraud.settings import Settings, duration_text
 from counterfoil.fraud.splits import Split
-from counterfoil.prepare.rarity import FEWEST, round_significant
+from counterfoil.fraud.spread import Codes, Table, columns_of, in_blocks, rows_at
+from counterfoil.prepare.rarity import FEWEST, count_units, round_significant
 
 Card = dict[str, Any]
 
@@ -25,11 +26,13 @@ IMPORTANCE_ROWS = 500
 AMOUNT_CUTS = (0.25, 0.5, 0.75, 0.95)
 
 
-def of_split(split: Split, examples: Examples, frame: pl.DataFrame, inputs: Inputs) -> Card:
+def of_split(split: Split, examples: Examples, data: Table, inputs: Inputs) -> Card:
     def described(rows: Array) -> Card:
         part: Card = {"rows": len(rows), "frauds": int(examples.fraud[rows].sum())}
-        if split.by == "time":
-            times = frame[str(inputs.data.roles.time)].gather(examples.row[rows])
+        if split.by == "time" and examples.moment is not None:
+            moments = np.ma.masked_invalid(examples.moment[rows])
+            ends = examples.row[rows[[moments.argmin(), moments.argmax()]]]
+            times = rows_at(data, ends)[str(inputs.data.roles.time)]
             times = times.dt.date() if times.dtype.is_temporal() else times
             part |= {"start": str(times.min()), "end": str(times.max())}
         return part
@@ -39,10 +42,11 @@ def of_split(split: Split, examples: Examples, frame: pl.DataFrame, inputs: Inpu
 
 
 def of_trial(
-    trial: Scorer, rule: AlertRule, test: Examples, codes: Array, scores: Array, inputs: Inputs, settings: Settings
+    trial: Scorer, rule: AlertRule, test: Examples, codes: Codes, scores: Array, inputs: Inputs, settings: Settings
 ) -> Card:
-    groups, frauds = themes(trial, inputs), codes[test.fraud]
-    effect = effects(trial, list(groups.values()), frauds[:: -(-len(frauds) // IMPORTANCE_ROWS)]).mean(axis=0)
+    groups, frauds = themes(trial, inputs), np.flatnonzero(test.fraud)
+    some = rows_at(codes, frauds[:: -(-len(frauds) // IMPORTANCE_ROWS)])
+    effect = effects(trial, list(groups.values()), some).mean(axis=0)
     return {
         "test": results(test, scores, rule, settings.seed),
         "test_alert_rule": str(rule),
@@ -53,7 +57,7 @@ def of_trial(
     }
 
 
-def _segments(trial: Scorer, test: Examples, codes: Array, alert: Array) -> dict[str, Card]:
+def _segments(trial: Scorer, test: Examples, codes: Codes, alert: Array) -> dict[str, Card]:
     def by(segment: Array, names: dict[int, str]) -> Card:
         rows = {name: segment == code for code, name in names.items()}
         return {name: decisions(test.fraud[own], alert[own]) for name, own in rows.items() if own.any()}
@@ -63,18 +67,17 @@ def _segments(trial: Scorer, test: Examples, codes: Array, alert: Array) -> dict
         cuts = np.unique(np.append(0, round_significant(np.quantile(test.money, AMOUNT_CUTS), 1)))
         names = [*(f"{low:,.10g} to under {high:,.10g}" for low, high in pairwise(cuts)), f"{cuts[-1]:,.10g} or more"]
         found["size of the amount"] = by(np.searchsorted(cuts, test.money, side="right"), dict(enumerate(names, 1)))
-    for place, column in enumerate(trial.coder.bins):
-        if column.categories and len(column.categories) <= MOST_LEVELS:
-            found[column.name] = by(
-                codes[:, place], {code: state(column, code) for code in (*reversed(range(column.size)), BLANK)}
-            )
+    shown = {place: own for place, own in enumerate(trial.coder.bins) if 0 < len(own.categories or []) <= MOST_LEVELS}
+    places = list(shown)
+    for column, segment in zip(shown.values(), in_blocks(lambda block: block.T[places], codes), strict=True):
+        found[column.name] = by(segment, {code: state(column, code) for code in (*reversed(range(column.size)), BLANK)})
     return found
 
 
 def of_detector(detector: Detector, examples: Examples, separation: Card, tested: Card) -> Card:
     inputs, scorer = detector.inputs, detector.scorer
     features = [column.name for column in scorer.coder.bins]
-    dropped = {name: "uninformative" for name in examples.features.columns if name not in features}
+    dropped = {name: "uninformative" for name in columns_of(examples.table) if name not in features}
     return {
         "label": inputs.data.roles.label,
         "rows": len(examples),
@@ -107,7 +110,7 @@ def _warnings(examples: Examples, inputs: Inputs, test: Card | None) -> list[str
         )
     elif test["average_precision_interval"][0] <= test["fraud_rate"]:
         found.append("On the test this detector is not clearly better than chance.")
-    if (inputs.history or inputs.data.roles.account) and len(np.unique(examples.owner)) < FEWEST:
+    if (inputs.history or inputs.data.roles.account) and count_units(examples.owner) < FEWEST:
         found.append(
             f"With fewer than {FEWEST} accounts the model file shows these people's habits, and it uses no "
             "category that is not named with --keep."

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
-import xgboost as xgb
 from scipy import sparse
 from scipy.special import logit
 from sklearn import ensemble, linear_model, naive_bayes, neural_network, tree
@@ -15,26 +14,13 @@ from sklearn.exceptions import ConvergenceWarning
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import encoders
-from counterfoil.fraud.bins import BLANK
+from counterfoil.fraud.bins import BLANK, Rows
+from counterfoil.fraud.boosting import boost, margins_of
+from counterfoil.fraud.spread import Codes, held
 
 FEDERATED = "federated"  # the member that banks trained together. Its columns come last
-XGBOOST = {
-    "objective": "binary:logistic",
-    "max_depth": 6,
-    "learning_rate": 0.06,
-    # With few frauds a leaf's curvature is tiny and its Newton step wild. These two hold it back.
-    "max_delta_step": 2,
-    "reg_lambda": 10,
-    "subsample": 0.8,
-    "colsample_bytree": 0.7,
-}
-ONE_THREAD = {"nthread": 1}  # when scoring: batches are spread over the cores in blocks, and one row needs none
-FIRST_ROUNDS, MORE_ROUNDS, MOST_ROUNDS = 200, 50, 1000
-FRAUDS_TO_STOP_EARLY, EARLY_ROUNDS = 500, 100
-LEAST_GAIN = 0.005  # of the validation loss, for more rounds to be worth their time
 LEAF_ROWS = 20
 SUREST = 1e-7
-CELLS_FOR_THREADS = 1_000_000
 MOST_DENSE_CELLS = 200_000_000
 
 # Each takes a seed. XGBoost is apart: it reads the codes as they are and has a file format of its own.
@@ -83,15 +69,6 @@ DETECTORS = {
 
 
 @dataclass
-class Rows:
-    """Bin codes and labels. A weight is the number of rows that a row stands for."""
-
-    codes: Array
-    fraud: Array
-    weight: Array
-
-
-@dataclass
 class Encoding:
     """How codes reach the classifiers: through a fitted encoder, or as they are."""
 
@@ -100,8 +77,13 @@ class Encoding:
     skipped: int = 0  # the last columns, which are a federated member's
 
     @classmethod
-    def learn(cls, name: str | None, codes: Array, categorical: list[int]) -> Self:
-        return cls(None if name is None else ENCODERS[name](categorical).fit(_blanks_as_nan(codes)), categorical)
+    def learn(cls, name: str | None, codes: Codes, categorical: list[int]) -> Self:
+        return cls(None if name is None else ENCODERS[name](categorical).fit(_blanks_as_nan(held(codes))), categorical)
+
+    def for_xgboost(self, columns: int) -> dict[str, Any]:
+        """How XGBoost is to read what this makes of so many columns of codes."""
+        types = ["c" if place in self.categorical else "q" for place in range(columns - self.skipped)]
+        return {"missing": BLANK} | ({} if self.encoder else {"feature_types": types, "enable_categorical": True})
 
     def __call__(self, codes: Array) -> Any:
         codes = np.ascontiguousarray(codes[:, : -self.skipped]) if self.skipped else codes
@@ -122,7 +104,7 @@ class Classifier:
         if self.name == FEDERATED:
             return self.model.margins(table[:, -self.model.columns :])
         if self.name == "xgboost":
-            return self.model.inplace_predict(table, predict_type="margin", missing=BLANK, validate_features=False)
+            return margins_of(self.model, table)
         table = _dense_if_needed(self.name, table)
         if hasattr(self.model, "decision_function"):
             return self.model.decision_function(table)
@@ -142,34 +124,17 @@ def _dense_if_needed(name: str, table: Any) -> Any:
 
 
 def fit_classifier(
-    name: str, encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, rounds: int | None
+    name: str,
+    encoding: Encoding,
+    rows: Rows,
+    seed: int,
+    validation: Rows | None,
+    rounds: int | None,
+    device: str | None = None,
 ) -> Classifier:
+    """The last three are XGBoost's alone."""
     if name == "xgboost":
-        return Classifier(name, _boost(encoding, rows, seed, validation, rounds))
-    table = _dense_if_needed(name, encoding(rows.codes))
+        return Classifier(name, boost(encoding, rows, seed, validation, rounds, device))
+    table = _dense_if_needed(name, encoding(held(rows.codes)))
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # the passes are capped on purpose
         return Classifier(name, CLASSIFIERS[name](seed).fit(table, rows.fraud, sample_weight=rows.weight))
-
-
-def _boost(encoding: Encoding, rows: Rows, seed: int, validation: Rows | None, rounds: int | None) -> xgb.Booster:
-    types = ["c" if place in encoding.categorical else "q" for place in range(rows.codes.shape[1] - encoding.skipped)]
-    threads = 1 if rows.codes.size < CELLS_FOR_THREADS else -1
-    layout: Any = {"missing": BLANK, "nthread": threads}
-    if encoding.encoder is None:
-        layout |= {"feature_types": types, "enable_categorical": True}
-    train = xgb.QuantileDMatrix(encoding(rows.codes), rows.fraud, weight=rows.weight, **layout)
-    # A few frauds cannot tell when to stop, so there validation only decides whether to go on.
-    can_tell = validation is not None and validation.fraud.sum() >= FRAUDS_TO_STOP_EARLY
-    rounds = rounds or (EARLY_ROUNDS if can_tell else FIRST_ROUNDS)
-    best = booster = xgb.train(XGBOOST | {"seed": seed, "nthread": threads}, train, rounds)
-    if validation is not None:
-        # Weighted to the classes' shares in training. Otherwise forgetting a rebalancing would count as progress.
-        shares = np.bincount(rows.fraud, rows.weight) / np.bincount(validation.fraud)
-        weight = shares[validation.fraud.astype(int)]
-        check, loss = xgb.DMatrix(encoding(validation.codes), validation.fraud, weight=weight, **layout), np.inf
-        while (now := float(booster.eval(check).rpartition(":")[2])) < loss * (1 - LEAST_GAIN):
-            loss, best, done = now, booster.copy(), booster.num_boosted_rounds()
-            for step in range(done, min(done + MORE_ROUNDS, MOST_ROUNDS)):
-                booster.update(train, step)
-    best.set_param(ONE_THREAD)
-    return best

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -11,12 +12,14 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud import card
 from counterfoil.fraud.alerts import AlertRule
-from counterfoil.fraud.inputs import Examples, Inputs, choose_inputs, examples_of, require_enough
+from counterfoil.fraud.checks import check_methods
+from counterfoil.fraud.examples import Examples, examples_of, require_enough
+from counterfoil.fraud.inputs import Inputs, choose_inputs
 from counterfoil.fraud.metrics import FEWEST_TO_CONCLUDE, Bootstrap, Ranking, measure
-from counterfoil.fraud.scorer import Training, fit_scorer
+from counterfoil.fraud.scorer import Training
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.splits import Split, splits
-from counterfoil.fraud.training import check_methods
+from counterfoil.prepare.rarity import count_units
 from counterfoil.progress import track
 from counterfoil.schema.model import Schema
 from counterfoil.stats.intervals import CONFIDENCE, around
@@ -35,17 +38,17 @@ class Trials:
     alerts: list[Array] = field(default_factory=list)
 
 
-def compare(
-    frame: pl.DataFrame,
-    schema: Schema,
-    settings: Settings,
-    rebalancers: Sequence[str] | None = None,
-    detectors: Sequence[str] | None = None,
-) -> Plain:
-    methods = dict.fromkeys([*ALWAYS, *(rebalancers or DEFAULT_REBALANCERS)])
-    pairs = {(detector, method): Trials() for detector in detectors or DEFAULT_DETECTORS for method in methods}
-    for detector, method in pairs:
-        check_methods(settings.model_copy(update={"detector": detector, "rebalance": method}))
+def pairs_to_compare(
+    settings: Settings, rebalancers: Sequence[str] | None, detectors: Sequence[str] | None
+) -> list[tuple[str, str]]:
+    """Each detector with each rebalancer."""
+    detectors, methods = detectors or DEFAULT_DETECTORS, [*ALWAYS, *(rebalancers or DEFAULT_REBALANCERS)]
+    check_methods(settings, detectors, methods)
+    return list(product(detectors, methods))
+
+
+def compare(frame: pl.DataFrame, schema: Schema, settings: Settings, asked: list[tuple[str, str]]) -> Plain:
+    pairs = {pair: Trials() for pair in asked}
     inputs = choose_inputs(frame, schema, settings)
     examples = examples_of(frame, inputs)
     require_enough(examples, str(schema.roles.label))
@@ -88,9 +91,8 @@ def _run(
                 if fold is folds[-1]:
                     separation[method] = training.coder.separation(training.real, rows)
                 for detector in detectors:
-                    own = settings.model_copy(update={"detector": detector})
-                    scorer = fit_scorer(training, rows, own, advance, validation=validation)
-                    rule, scores = AlertRule.choose(own, validation.fraud, scorer(validation.codes)), scorer(codes)
+                    scorer, margins = training.trial(rows, detector, advance, validation)
+                    rule, scores = AlertRule.choose(settings, validation.fraud, scorer.vote(margins)), scorer(codes)
                     pairs[detector, method].scores.append(scores)
                     pairs[detector, method].alerts.append(rule(scores, test.money))
     return separation
@@ -113,7 +115,7 @@ class _Skill:
 
 
 def _judge(pairs: dict[tuple[str, str], Trials], folds: list[Split], examples: Examples, seed: int) -> list[Plain]:
-    owner = examples.owner if len(np.unique(examples.owner)) >= FEWEST_TO_CONCLUDE else examples.row
+    owner = examples.owner if count_units(examples.owner) >= FEWEST_TO_CONCLUDE else examples.row
     bootstrap, skills = Bootstrap(int(owner.max()) + 1, seed), {}
     for pair, trials in pairs.items():
         tests = [
@@ -148,10 +150,8 @@ def _verdict(rows: list[Plain]) -> Plain:
     def gain(row: Plain) -> str:
         return "{value:+.3f} ({low:+.3f} to {high:+.3f})".format(**row["gain_on_best_plain"])
 
-    plain, rebalanced = (
-        best([row for row in rows if row["rebalance"] == "none"]),
-        [r for r in rows if r["rebalance"] != "none"],
-    )
+    plain = best([row for row in rows if row["rebalance"] == "none"])
+    rebalanced = [row for row in rows if row["rebalance"] != "none"]
     winners = [row for row in rebalanced if row["gain_on_best_plain"]["low"] > 0]
     choice, frauds = plain, plain["pooled"]["frauds"]
     baseline = (

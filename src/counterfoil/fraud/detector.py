@@ -12,14 +12,16 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.layout import Layout
 from counterfoil.fraud.alerts import AlertRule
-from counterfoil.fraud.inputs import Examples, Inputs, examples_of
+from counterfoil.fraud.coder import Coder
+from counterfoil.fraud.examples import Examples, examples_of
+from counterfoil.fraud.inputs import Inputs
 from counterfoil.fraud.metrics import average_precision_interval, measure
 from counterfoil.fraud.packing import Packed
 from counterfoil.fraud.reasons import reasons
-from counterfoil.fraud.scorer import Coder, Scorer
+from counterfoil.fraud.scorer import Scorer
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.voting import Vote
-from counterfoil.privacy.ledger import Unit
+from counterfoil.privacy.guarantee import Unit
 from counterfoil.store import archive
 from counterfoil.store.record import Record
 
@@ -89,22 +91,27 @@ class Detector:
         return results(examples, self.scorer(self.scorer.coder(examples.features)), self.rule, self.settings.seed)
 
     def check_past(self, past: pl.DataFrame | None, *scored: pl.DataFrame) -> None:
+        label = self.inputs.data.roles.label
+        frames = [] if past is None else [past, *scored]
+        self.check_history(bool(frames), any(label in rows.columns and rows[label].count() for rows in frames))
+
+    def check_history(self, is_given: bool, has_labels: bool = True) -> None:
         if self.inputs.history is None:
             return
-        if past is None:
+        if not is_given:
             raise CounterfoilError(
                 "This detector looks at each account's past. Give the earlier rows with --history (history= in "
                 "Python). If the rows to score hold their own past, give them as the history too."
             )
-        label = self.inputs.data.roles.label
-        if not any(label in rows.columns and rows[label].count() for rows in (past, *scored)):
+        if not has_labels:
+            label = self.inputs.data.roles.label
             log.warning(f"The history has no labels in {label!r}, so no account or party is known for past fraud.")
 
     def save(self, path: Path, form: Form) -> None:
         scorer = self.scorer
         content = _File(
             inputs=self.inputs,
-            settings=self.settings.as_keywords(),
+            settings={name: value for name, value in self.settings.as_keywords().items() if value is not None},
             form=form,
             coder=scorer.coder,
             members=Packed.of(scorer.encoding, scorer.members),

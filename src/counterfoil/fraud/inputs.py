@@ -1,22 +1,20 @@
 """Which columns a detector reads, and the table of features made from them."""
 
 import logging
-from dataclasses import dataclass
-from typing import Any, Self
+from functools import partial
 
-import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.fraud.settings import LEDGER_DELAY, Settings, duration_text
-from counterfoil.history.features import FRAUD, UNKNOWN, Features
-from counterfoil.history.marks import History, labels, moment, money_columns, signed_amount
+from counterfoil.fraud.spread import Table, columns_of, held, mapped, rows_at
+from counterfoil.history.features import Features
+from counterfoil.history.marks import History, money_columns, signed_amount
 from counterfoil.history.merge import features_of
-from counterfoil.prepare.rarity import FEWEST
+from counterfoil.schema.infer import in_one_case
 from counterfoil.schema.leaks import label_leaks
 from counterfoil.schema.model import NUMERIC, TEMPORAL, Column, Schema
-from counterfoil.stats.split import owners
 from counterfoil.store.record import Record
 
 log = logging.getLogger(__name__)
@@ -73,14 +71,24 @@ class Inputs(Record):
         """One row for each row of `frame`. Numbers are floats and categories are text."""
         return self.joined(frame, features_of(self.history, frame, past) if self.history else {})
 
+    @property
+    def own_features(self) -> dict[str, pl.Expr]:
+        """Those that a row gives without its past."""
+        by_name = {column.name: column for column in self.data.columns}
+        return {name: value for column in self.columns for name, value in self._own(by_name[column]).items()}
+
     def joined(self, frame: pl.DataFrame, from_history: Features) -> pl.DataFrame:
-        own = {name: value for column in self.columns for name, value in self._own(self.data[column]).items()}
-        made = frame.select(value.alias(name) for name, value in own.items()).get_columns()
+        made = frame.select(value.alias(name) for name, value in self.own_features.items()).get_columns()
         return pl.DataFrame([*made, *(pl.Series(name, values) for name, values in from_history.items())])
 
-    def money(self, frame: pl.DataFrame) -> Array | None:
+    @property
+    def size_of_amount(self) -> pl.Expr | None:
         amount = signed_amount(self.data.roles)
-        return None if amount is None else frame.select(amount.abs().fill_null(0)).to_series().to_numpy()
+        return None if amount is None else amount.abs().fill_null(0)
+
+    def money(self, frame: pl.DataFrame) -> Array | None:
+        size = self.size_of_amount
+        return None if size is None else frame.select(size).to_series().to_numpy()
 
     def _own(self, column: Column) -> dict[str, pl.Expr]:
         name, value, roles = column.name, pl.col(column.name), self.data.roles
@@ -119,15 +127,50 @@ def check_label(frame: pl.DataFrame, schema: Schema) -> str:
     return roles.label
 
 
+def label_column(rows: Table, schema: Schema) -> pl.DataFrame:
+    """The label of every row, in this process. It has no column if there is no label."""
+    label = held(mapped(lambda frame: frame.select(schema.roles.label or []), rows))
+    return pl.DataFrame([in_one_case(values) for values in label])
+
+
 def choose_inputs(
-    frame: pl.DataFrame, schema: Schema, settings: Settings, *, find_leaks: bool = True, quiet: bool = False
+    rows: Table, schema: Schema, settings: Settings, *, find_leaks: bool = True, quiet: bool = False
 ) -> Inputs:
-    roles, unit = schema.roles, settings.time_unit or 1
+    roles, unit, labelled = schema.roles, settings.time_unit or 1, label_column(rows, schema)
     is_ledger = schema.shape == "ledger" or bool(settings.time_unit and roles.account and roles.time)
-    label = check_label(frame, schema)
+    label = check_label(labelled, schema)
     if settings.label_delay and roles.time is None:
         raise CounterfoilError("A label delay needs a time column. Name it with --time.")
-    leaks = [name for name in label_leaks(frame, schema) if name not in roles.keep] if find_leaks else []
+    suspects = label_leaks(labelled, schema, partial(rows_at, rows)) if find_leaks else []
+    leaks = [name for name in suspects if name not in roles.keep]
+    for name in leaks:
+        log.warning(f"Column {name!r} gives the label away and is left out. To use it all the same: --keep {name}")
+    left_out = _left_out(schema, leaks, is_ledger)
+    columns = [name for name in schema.names if name not in left_out and name != label]
+    if not columns and not is_ledger:
+        raise CounterfoilError("No column is left to learn from: all are identifiers or give the label away.")
+    delay = settings.label_delay if settings.label_delay is not None else LEDGER_DELAY * is_ledger
+    if (is_ledger or delay) and not quiet:
+        log.info(
+            f"Label delay: {duration_text(delay)}. Younger labels are not used, and it is the gap before the test."
+        )
+        if schema[str(roles.time)].type not in TEMPORAL:
+            log.info(f"One step of {roles.time!r} is read as {duration_text(unit)}; see --time-unit.")
+    zones = {name: getattr(dtype, "time_zone", None) for name, dtype in columns_of(rows).items()}
+    return Inputs(
+        data=schema,
+        columns=columns,
+        left_out=left_out,
+        classes=[value.lower() for value in labelled[label].drop_nulls().unique().cast(pl.String).sort()],
+        zones={name: zone for name, zone in zones.items() if zone},
+        history=_history(schema, left_out, leaks, delay, unit) if is_ledger else None,
+        delay=delay,
+        time_unit=unit,
+    )
+
+
+def _left_out(schema: Schema, leaks: list[str], is_ledger: bool) -> dict[str, str]:
+    roles = schema.roles
     left_out = {column.name: "identifier" for column in schema.columns if column.type == "identifier"}
     left_out |= dict.fromkeys(leaks, "gives the label away")
     if roles.account:
@@ -136,85 +179,17 @@ def choose_inputs(
         left_out.setdefault(roles.party, "used through history only")
     if roles.time and schema[roles.time].type not in TEMPORAL:
         left_out[roles.time] = "orders the rows only"
-    left_out.pop(label, None)
-    for name in leaks:
-        log.warning(f"Column {name!r} gives the label away and is left out. To use it all the same: --keep {name}")
-    delay = settings.label_delay if settings.label_delay is not None else LEDGER_DELAY * is_ledger
-    history = None
-    if is_ledger:
-        kinds = [name for name in roles.kind if name not in left_out][:MOST_KINDS]
-        party = None if roles.party in leaks else roles.party
-        used = roles.model_copy(update={"kind": kinds, "party": party})
-        keys = [column.name for column in schema.columns if column.type == "identifier" or column.name == roles.balance]
-        keys = [name for name in keys if name not in (roles.account, party)]
-        history = History(roles=used, keys=keys, delay=delay, time_unit=unit)
-    if (is_ledger or delay) and not quiet:
-        log.info(
-            f"Label delay: {duration_text(delay)}. Younger labels are not used, and it is the gap before the test."
-        )
-        if schema[str(roles.time)].type not in TEMPORAL:
-            log.info(f"One step of {roles.time!r} is read as {duration_text(unit)}; see --time-unit.")
-    columns = [name for name in schema.names if name not in left_out and name != roles.label]
-    if not columns and not history:
-        raise CounterfoilError("No column is left to learn from: all are identifiers or give the label away.")
-    zones = {name: getattr(dtype, "time_zone", None) for name, dtype in frame.schema.items()}
-    return Inputs(
-        data=schema,
-        columns=columns,
-        left_out=left_out,
-        classes=[value.lower() for value in frame[label].drop_nulls().unique().cast(pl.String).sort()],
-        zones={name: zone for name, zone in zones.items() if zone},
-        history=history,
+    return {name: why for name, why in left_out.items() if name != roles.label}
+
+
+def _history(schema: Schema, left_out: dict[str, str], leaks: list[str], delay: int, unit: int) -> History:
+    roles = schema.roles
+    kinds = [name for name in roles.kind if name not in left_out][:MOST_KINDS]
+    party = None if roles.party in leaks else roles.party
+    keys = [column.name for column in schema.columns if column.type == "identifier" or column.name == roles.balance]
+    return History(
+        roles=roles.model_copy(update={"kind": kinds, "party": party}),
+        keys=[name for name in keys if name not in (roles.account, party)],
         delay=delay,
         time_unit=unit,
     )
-
-
-@dataclass
-class Examples:
-    """Labelled rows: their features, and what splitting and scoring need to know of each."""
-
-    features: pl.DataFrame
-    fraud: Array
-    row: Array  # position in the data
-    owner: Array  # the account as a code, else the row
-    moment: Array | None  # microseconds, NaN where blank
-    money: Array | None
-
-    def __len__(self) -> int:
-        return len(self.fraud)
-
-    def take(self, rows: Array) -> Self:
-        parts: Any = {name: None if part is None else part[rows] for name, part in vars(self).items()}
-        return type(self)(**parts)
-
-
-def examples_of(frame: pl.DataFrame, inputs: Inputs, past: pl.DataFrame | None = None) -> Examples:
-    """The rows that have a label. The others still count as their accounts' past."""
-    schema, time = inputs.data, inputs.data.roles.time
-    label = frame.with_columns(labels(frame, schema.roles).alias("")).get_column("").to_numpy()
-    one_statement = schema.shape == "ledger" and schema.roles.account is None
-    known_owner = schema.roles.account is None or schema.roles.account in frame.columns
-    examples = Examples(
-        features=inputs.features(frame, past),
-        fraud=label == FRAUD,
-        row=np.arange(frame.height),
-        owner=owners(frame, schema) * (not one_statement) if known_owner else np.arange(frame.height),
-        moment=frame.select(moment(frame, time, inputs.time_unit)).to_series().to_numpy().astype(float)
-        if time in frame.columns
-        else None,
-        money=inputs.money(frame),
-    )
-    if blanks := int((label == UNKNOWN).sum()):
-        log.info(f"{blanks:,} rows have no label yet, and are neither learned from nor tested on.")
-        return examples.take(np.flatnonzero(label != UNKNOWN))
-    return examples
-
-
-def require_enough(examples: Examples, label: str) -> None:
-    frauds = int(examples.fraud.sum())
-    if min(frauds, len(examples) - frauds) < FEWEST:
-        raise CounterfoilError(
-            f"Column {label!r} marks {frauds:,} frauds and {len(examples) - frauds:,} genuine rows. Training needs at "
-            f"least {FEWEST} of each, and a useful detector needs far more."
-        )

@@ -12,6 +12,7 @@ from counterfoil.stats.intervals import around, resamples, wilson
 TOP_K = (10, 50, 100, 500, 1000)
 ROUNDS = 300
 MOST_BLOCKS = 2000
+CELLS_AT_ONCE = 4_000_000
 CURVE_POINTS = 60
 CALIBRATION_EDGES = np.array([0.001, 0.01, 0.03, 0.1, 0.3, 0.5, 0.7, 0.9])
 FEWEST_TO_CONCLUDE = 30  # frauds in the test
@@ -117,12 +118,18 @@ class Bootstrap:
         # Precision matters only at the frauds' scores, so rows are first counted by step and block.
         steps = np.unique(-scores[fraud])
         step, shape = np.searchsorted(steps, -scores), (len(steps) + 1, len(self._weights))
-        frauds, rows = (
-            (sparse.csr_matrix((counted.astype(np.float32), (step, self._block[owner])), shape) @ self._weights)[:-1]
+        counts = [
+            sparse.csr_matrix((counted.astype(np.float32), (step, self._block[owner])), shape)[:-1]
             for counted in (fraud, np.ones(len(fraud)))
-        )
-        with np.errstate(invalid="ignore"):
-            return (frauds * frauds.cumsum(0) / rows.cumsum(0).clip(1)).sum(0) / frauds.sum(0)
+        ]
+
+        def in_resamples(weights: Array) -> Array:
+            frauds, rows = (own @ weights for own in counts)
+            with np.errstate(invalid="ignore"):
+                return (frauds * frauds.cumsum(0) / rows.cumsum(0).clip(1)).sum(0) / frauds.sum(0)
+
+        batches = min(ROUNDS, 1 + len(steps) * ROUNDS // CELLS_AT_ONCE)
+        return np.concatenate([in_resamples(weights) for weights in np.array_split(self._weights, batches, axis=1)])
 
 
 def average_precision_interval(fraud: Array, scores: Array, owner: Array, seed: int) -> list[float]:

@@ -31,19 +31,18 @@ class Outliers(Record):
         columns = [place for place, column in enumerate(bins) if column.edges is not None and column.size > 1]
         if not columns:
             return None
-        rows = np.random.default_rng(seed).permutation(len(codes))[:SAMPLE_ROWS]
         fill = np.array([bins[place].typical % BLANK for place in columns])
         model = cls(columns=columns, fill=fill, spread=np.ones(len(columns)), centres=fill)
-        model.spread = model._points(codes[rows]).std(axis=0).round() + 1
-        points = model._points(codes[rows])
+        model.spread = model._points(codes).std(axis=0).round() + 1
+        points = model._points(codes)
         count = min(CLUSTERS, len(np.unique(points, axis=0)))
         clusters = KMeans(count, n_init=1, random_state=seed).fit(points)
         # A cluster of a few people is itself an outlier, and its centre would describe them.
-        shared = reach(clusters.labels_, owner[rows], count) >= FEWEST
+        shared = reach(clusters.labels_, owner, count) >= FEWEST
         if not shared.any():
             return None
         model.centres = clusters.cluster_centers_[shared].round(2)
-        model.limit = round(float(np.quantile(model._distances(codes[rows]), 1 - FLAGGED_SHARE)), 2)
+        model.limit = round(float(np.quantile(model._distances(codes), 1 - FLAGGED_SHARE)), 2)
         return model
 
     def flagged(self, codes: Array) -> Array:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
-import xgboost as xgb
 
 from counterfoil.arrays import Array
-from counterfoil.fraud.classifiers import FEDERATED, ONE_THREAD, Classifier, Encoding
+from counterfoil.fraud.boosting import for_scoring
+from counterfoil.fraud.classifiers import FEDERATED, Classifier, Encoding
 from counterfoil.fraud.shared import Forest, Network
 from counterfoil.store.record import Record, Stored
 
@@ -56,7 +56,7 @@ class Packed(Record):
         models = dict(others) | ({FEDERATED: self.federated} if self.federated else {})
         encoding = Encoding(encoder, categorical, self.federated.columns if self.federated else 0)
         if self.booster is not None:
-            models["xgboost"] = xgb.Booster(ONE_THREAD, model_file=bytearray(self.booster))
+            models["xgboost"] = for_scoring(bytearray(self.booster))
         return encoding, [Classifier(name, models[name]) for name in self.names]
 
 

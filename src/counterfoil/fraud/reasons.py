@@ -19,9 +19,9 @@ NO_SINGLE_REASON = "no single feature"
 def themes(scorer: Scorer, inputs: Inputs) -> dict[str, list[int]]:
     """The places of the features that belong to each column or theme."""
     found: dict[str, list[int]] = {}
+    own = inputs.own_features
     for place, column in enumerate(scorer.coder.bins):
-        own = any(column.name == name or column.name.startswith(f"{name}: ") for name in inputs.columns)
-        found.setdefault(column.name if own else theme(column.name), []).append(place)
+        found.setdefault(column.name if column.name in own else theme(column.name), []).append(place)
     return found
 
 

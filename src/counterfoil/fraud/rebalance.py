@@ -2,14 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
-from counterfoil.fraud.settings import check_name
+from counterfoil.fraud.settings import Settings, check_name
 from counterfoil.fraud.smote import smote
 from counterfoil.history.features import FRAUD
 from counterfoil.history.marks import labels
@@ -17,6 +18,7 @@ from counterfoil.schema.model import Column, Roles, Schema
 
 if TYPE_CHECKING:
     from counterfoil.generators.base import Twin
+    from counterfoil.generators.methods import Method as Generator
 
 DEFAULT_METHOD = "smote"
 CLASS = "class (to rebalance)"
@@ -27,22 +29,25 @@ TWIN_BATCH = 500_000
 
 @dataclass
 class Job:
-    """`classes` holds each row's class as a code from 0. Afterwards each class is to be `ratio` of the largest."""
+    """`classes` holds each row's class as a code from 0. Afterwards each is to be `settings.ratio` of the largest."""
 
     rows: pl.DataFrame
     columns: list[Column]
     classes: Array
-    ratio: float
-    rng: np.random.Generator
+    settings: Settings
     time: Array | None = None  # of each row, for the generators that learn from rows in time order
 
-    @property
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.settings.seed)
+
+    @cached_property
     def counts(self) -> Array:
         return np.bincount(self.classes)
 
     @property
     def lacking(self) -> dict[int, int]:
-        short = round(self.ratio * self.counts.max()) - self.counts
+        short = round(self.settings.ratio * self.counts.max()) - self.counts
         return {code: int(count) for code, count in enumerate(short) if count > 0}
 
     def some_of(self, code: int, most: int) -> Array:
@@ -71,11 +76,11 @@ def _none(job: Job) -> Outcome:
 
 
 def _weights(job: Job) -> Outcome:
-    return Outcome(_none(job).kept, weights=np.maximum(1, job.ratio * job.counts.max() / job.counts))
+    return Outcome(_none(job).kept, weights=np.maximum(1, job.settings.ratio * job.counts.max() / job.counts))
 
 
 def _undersample(job: Job) -> Outcome:
-    most = round(job.counts.min() / job.ratio)
+    most = round(job.counts.min() / job.settings.ratio)
     return Outcome(np.sort(np.concatenate([job.some_of(code, most) for code in range(len(job.counts))])))
 
 
@@ -104,26 +109,36 @@ REBALANCERS: dict[str, Method] = {
 }
 
 
-def needs_ledger(method: str) -> bool:
-    """Whether `method` is a generator of whole accounts. Refuses a name that is not known."""
+def generator_named(method: str) -> "Generator | None":
+    """None for a method that is no generator. Refuses a name that is not known."""
     if method in REBALANCERS:
-        return False
+        return None
     from counterfoil.generators.methods import METHODS  # slow to import, and most runs need no generator
 
     check_name("rebalancing method", method, [*REBALANCERS, *METHODS])
-    return METHODS[method].shape == "ledger"
+    return METHODS[method]
+
+
+def needs_ledger(method: str) -> bool:
+    """Whether `method` is a generator of whole accounts."""
+    generator = generator_named(method)
+    return generator is not None and generator.shape == "ledger"
+
+
+def options_for(method: str, settings: Settings) -> dict[str, Any]:
+    """The settings that only a neural generator follows."""
+    generator = generator_named(method)
+    return settings.model_dump(include={"epochs", "device"}) if generator and generator.is_neural else {}
 
 
 def rebalance(job: Job, method: str) -> Outcome:
-    if needs_ledger(method):
-        raise CounterfoilError(f"The {method} generator makes account histories, and these rows are a table.")
-    if method in REBALANCERS:
+    if (generator := generator_named(method)) is None:
         return REBALANCERS[method](job)
+    if generator.shape == "ledger":
+        raise CounterfoilError(f"The {method} generator makes account histories, and these rows are a table.")
     if not job.lacking:
         return _none(job)
-    from counterfoil.generators.methods import METHODS
-
-    if METHODS[method].minority:
+    if generator.minority:
         twins = {code: _twin_of(job, np.flatnonzero(job.classes == code), method, False) for code in job.lacking}
         made = {code: twins[code].sample(num_rows=count, seed=_seed(job.rng)) for code, count in job.lacking.items()}
         return Outcome(_none(job).kept, made)
@@ -138,7 +153,7 @@ def rebalance(job: Job, method: str) -> Outcome:
 
 
 def _twin_of(job: Job, rows: Array, method: str, labelled: bool) -> "Twin":
-    from counterfoil.generators.twin import FEWEST_ROWS, learn
+    from counterfoil.generators.twin import FEWEST_ROWS
 
     if len(rows) < FEWEST_ROWS:
         raise CounterfoilError(
@@ -151,15 +166,20 @@ def _twin_of(job: Job, rows: Array, method: str, labelled: bool) -> "Twin":
         frame = frame.with_columns(**{CLASS: job.classes[rows]})
         roles = Roles(label=CLASS, positive=str(job.counts.argmin()) if len(job.counts) == 2 else None, keep=[CLASS])
         schema = Schema(shape="table", columns=[*job.columns, Column(name=CLASS, type="category")], roles=roles)
-    return learn(frame, schema, method=method, seed=_seed(job.rng), keep_categories=True)
+    return _learned(job, frame, schema, method)
+
+
+def _learned(job: Job, frame: pl.DataFrame, schema: Schema, method: str) -> "Twin":
+    from counterfoil.generators.twin import learn
+
+    options = options_for(method, job.settings)
+    return learn(frame, schema, method=method, seed=_seed(job.rng), keep_categories=True, **options)
 
 
 def rebalance_from_ledger(
     job: Job, method: str, ledger: pl.DataFrame, schema: Schema, describe: Callable[[pl.DataFrame], pl.DataFrame]
 ) -> Outcome:
     """Simulate whole accounts and keep their frauds, as `describe` gives them. Class 1 is fraud."""
-    from counterfoil.generators.twin import learn
-
     if schema.shape != "ledger":
         return rebalance(job, method)
     if 0 in job.lacking:
@@ -172,7 +192,7 @@ def rebalance_from_ledger(
     )
     if wanted / share > MOST_TWIN_ROWS:
         raise too_many
-    twin = learn(ledger, schema, method=method, seed=_seed(job.rng), keep_categories=True)
+    twin = _learned(job, ledger, schema, method)
     size = int(np.clip(1.2 * wanted / share, min(ledger.height, TWIN_BATCH), TWIN_BATCH))
     found: list[pl.DataFrame] = []
     for _ in range(MOST_TWIN_ROWS // size):

@@ -1,93 +1,57 @@
-"""From a table of features to calibrated scores, and the training of that."""
+"""From bin codes to calibrated scores, and the training of that."""
 
 from contextvars import Context
 from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
-from counterfoil.fraud import outliers
-from counterfoil.fraud.bins import BLANK, Bins, encode, learn_bins
-from counterfoil.fraud.classifiers import DETECTORS, FEDERATED, Classifier, Encoding, Rows, fit_classifier
-from counterfoil.fraud.encoders import DropUninformative
-from counterfoil.fraud.inputs import Examples, Inputs
-from counterfoil.fraud.metrics import Ranking, separation
+from counterfoil.fraud.bins import Rows
+from counterfoil.fraud.classifiers import DETECTORS, FEDERATED, Classifier, Encoding, fit_classifier
+from counterfoil.fraud.coder import Coder
+from counterfoil.fraud.examples import Examples
+from counterfoil.fraud.inputs import Inputs
+from counterfoil.fraud.metrics import Ranking
 from counterfoil.fraud.rebalance import Job, needs_ledger, rebalance, rebalance_from_ledger
 from counterfoil.fraud.settings import Settings
+from counterfoil.fraud.spread import Codes, Spread, Table, held, in_blocks
 from counterfoil.fraud.voting import Vote
-from counterfoil.parallel import in_order
 from counterfoil.progress import Advance
 from counterfoil.schema.model import Column
-from counterfoil.store.record import Record
 
 # Past both of these, more genuine rows add time and no skill. The rest are stood in for by weights.
 MOST_GENUINE, MOST_GENUINE_A_FRAUD = 250_000, 10
 MOST_DROPPED_SHARE = 0.05
-SEPARATION_ROWS = ROWS_AT_ONCE = 20_000
 
 
-class Coder(Record):
-    """Features to codes: the bins, and the outlier flag if there is one."""
+@dataclass
+class Scorer:
+    coder: Coder
+    encoding: Encoding
+    members: list[Classifier]
+    vote: Vote
 
-    bins: list[Bins]
-    flag: outliers.Outliers | None = None
+    def margins(self, codes: Codes) -> Array:
+        """(members, rows)"""
+        return in_blocks(self._margins, codes)
 
-    @classmethod
-    def learn(cls, examples: Examples, inputs: Inputs, settings: Settings) -> Self:
-        bins = learn_bins(examples.features, examples.fraud, examples.owner, inputs.data.roles.keep, settings.impute)
-        if settings.drop_uninformative:
-            selector = DropUninformative(categorical=cls(bins=bins).categorical)
-            keep = selector.fit(encode(bins, examples.features), examples.fraud).get_support()
-            bins = [column for column, kept in zip(bins, keep, strict=True) if kept]
-        coder = cls(bins=bins)
-        if settings.flag_outliers:
-            coder.flag = outliers.Outliers.learn(encode(bins, examples.features), bins, examples.owner, settings.seed)
-        return coder
+    def __call__(self, codes: Codes) -> Array:
+        return self.vote(self.margins(codes))
 
-    def __call__(self, features: pl.DataFrame) -> Array:
-        return self.flagged(encode(self.bins, features))
-
-    @property
-    def categorical(self) -> list[int]:
-        return [place for place, column in enumerate(self.bins) if column.edges is None]
-
-    def flagged(self, codes: Array) -> Array:
-        return codes if self.flag is None else self.flag.flagged(codes)
-
-    def rows(self, examples: Examples, weight: Array | None = None) -> Rows:
-        return Rows(self(examples.features), examples.fraud, np.ones(len(examples)) if weight is None else weight)
-
-    def separation(self, before: Rows, after: Rows) -> dict[str, dict[str, float | None]]:
-        """How far apart the classes lie, on the codes scaled by their spread before rebalancing."""
-        fill = np.array([column.typical % BLANK for column in self.bins])
-
-        def sample(rows: Rows) -> tuple[Array, Array, Array]:
-            sides = [np.flatnonzero(rows.fraud == side) for side in (False, True)]
-            steps = [-(-len(side) // SEPARATION_ROWS) for side in sides]
-            taken = np.concatenate([side[::step] for side, step in zip(sides, steps, strict=True)])
-            codes, fraud = rows.codes[taken, : len(fill)], rows.fraud[taken]
-            return np.where(codes == BLANK, fill, codes), fraud, rows.weight[taken] * np.where(fraud, *steps[::-1])
-
-        samples = {"before": sample(before), "after": sample(after)}
-        spread = samples["before"][0].std(axis=0) + 1e-9
-        return {name: separation(points / spread, *rest) for name, (points, *rest) in samples.items()}
+    def _margins(self, codes: Array) -> Array:
+        table = self.encoding(codes)
+        return np.array([own.margins(codes if own.name == FEDERATED else table) for own in self.members], float)
 
 
 class Training:
     """The real rows to train on, ready to be rebalanced. Nothing here sees a row that will be tested on."""
 
     def __init__(
-        self,
-        examples: Examples,
-        frame: pl.DataFrame,
-        inputs: Inputs,
-        settings: Settings,
-        federated: "Scorer | None" = None,
+        self, examples: Examples, data: Table, inputs: Inputs, settings: Settings, federated: Scorer | None = None
     ) -> None:
-        self._frame, self._inputs, self._settings, self._positions = frame, inputs, settings, examples.row
+        self._data, self._inputs, self._settings, self._positions = data, inputs, settings, examples.row
         if settings.impute == "drop":
             examples = _without_blanks(examples)
         self.coder = Coder.learn(examples, inputs, settings)
@@ -102,29 +66,62 @@ class Training:
     def rebalanced(self, method: str) -> Rows:
         if method == "none":
             return self.real
-        features = self._examples.features.select(pl.col(column.name) for column in self.coder.bins)
+        features = held(self._examples.features).select(pl.col(column.name) for column in self.coder.bins)
         columns = [Column(name=own.name, type="category" if own.edges is None else "float") for own in self.coder.bins]
-        classes, rng = self.real.fraud.astype(int), np.random.default_rng(self._settings.seed)
-        job = Job(features, columns, classes, self._settings.ratio, rng, time=self._examples.moment)
+        job = Job(features, columns, self.real.fraud.astype(int), self._settings, time=self._examples.moment)
         quietly = Context().run  # so that a generator's progress bars do not break into the caller's
         if needs_ledger(method):
-            ledger = self._frame[self._positions]
+            ledger = held(self._data[self._positions])
             outcome = quietly(rebalance_from_ledger, job, method, ledger, self._inputs.data, self._inputs.features)
         else:
             outcome = quietly(rebalance, job, method)
-        codes = np.concatenate([self.real.codes[outcome.kept], *map(self.coder, outcome.made.values())])
-        classes = outcome.classes(classes)
-        return Rows(codes, classes == 1, np.ones(len(codes)) if outcome.weights is None else outcome.weights[classes])
+        real, classes = self.real.codes, outcome.classes(job.classes)
+        codes = np.concatenate([held(real)[outcome.kept], *map(self.coder, outcome.made.values())])
+        weight = np.ones(len(codes)) if outcome.weights is None else outcome.weights[classes]
+        return Rows(real.beside(codes) if isinstance(real, Spread) else codes, classes == 1, weight)
 
     def shift(self, rows: Rows) -> float:
         """The log odds of fraud in the real rows, less those in `rows`."""
         real, trained = (np.bincount(own.fraud, own.weight) for own in (self.real, rows))
         return float(np.log(real[1] / real[0] * trained[0] / trained[1]))
 
+    def scorer(self, rows: Rows, detector: str, advance: Advance, like: Scorer | None = None) -> Scorer:
+        """Train on `rows`, with the members of `like` or else the first ones. It is not calibrated."""
+        names = self._candidates(detector)[: DETECTORS[detector].keep]
+        rounds = {member.name: member.rounds for member in like.members} if like else dict.fromkeys(names)
+        return self._fitted(rows, detector, rounds, None, advance)
+
+    def trial(self, rows: Rows, detector: str, advance: Advance, validation: Rows) -> tuple[Scorer, Array]:
+        """Train on `rows`, and choose and calibrate the members on `validation`. Also their margins on that."""
+        scorer = self._fitted(rows, detector, dict.fromkeys(self._candidates(detector)), validation, advance)
+        margins, keep = scorer.margins(validation.codes), DETECTORS[detector].keep
+        if len(margins) > keep:
+            skill = [Ranking(validation.fraud, own).average_precision for own in margins]
+            best = np.sort(np.argsort(skill)[::-1][:keep])
+            scorer.members, margins = [scorer.members[place] for place in best], margins[best]
+        scorer.vote = Vote.learn(margins, validation.fraud, self.shift(rows))
+        return scorer, margins
+
+    def _candidates(self, detector: str) -> list[str]:
+        return [*DETECTORS[detector].candidates, *self.given]
+
+    def _fitted(
+        self, rows: Rows, detector: str, rounds: dict[str, int | None], validation: Rows | None, advance: Advance
+    ) -> Scorer:
+        settings, members = self._settings, []
+        encoder = settings.encoder or DETECTORS[detector].encoding
+        encoding = Encoding.learn(encoder, self.real.codes, self.coder.categorical)
+        encoding.skipped = sum(member.model.columns for member in self.given.values())
+        for name, own in rounds.items():
+            given = self.given.get(name)
+            members.append(given or fit_classifier(name, encoding, rows, settings.seed, validation, own, settings.gpu))
+            advance(1 / len(rounds))
+        return Scorer(self.coder, encoding, members, Vote.untested(len(members), self.shift(rows)))
+
 
 def _without_blanks(examples: Examples) -> Examples:
     # A feature that has no past to go on is NaN and not null, so it drops no row.
-    blank = examples.features.select(pl.any_horizontal(pl.all().is_null())).to_series().to_numpy()
+    blank = examples.of_each(pl.any_horizontal(pl.all().is_null()))
     worst = max(blank[examples.fraud].mean(), blank[~examples.fraud].mean())
     if worst > MOST_DROPPED_SHARE:
         raise CounterfoilError(
@@ -132,53 +129,3 @@ def _without_blanks(examples: Examples) -> Examples:
             f"{MOST_DROPPED_SHARE:.0%}. Impute the median or the mean instead."
         )
     return examples.take(np.flatnonzero(~blank))
-
-
-@dataclass
-class Scorer:
-    coder: Coder
-    encoding: Encoding
-    members: list[Classifier]
-    vote: Vote
-
-    def margins(self, codes: Array) -> Array:
-        """(members, rows)"""
-        if len(codes) > ROWS_AT_ONCE:
-            return np.hstack(list(in_order(self.margins, np.array_split(codes, len(codes) // ROWS_AT_ONCE + 1))))
-        table = self.encoding(codes)
-        return np.array(
-            [member.margins(codes if member.name == FEDERATED else table) for member in self.members], float
-        )
-
-    def __call__(self, codes: Array) -> Array:
-        return self.vote(self.margins(codes))
-
-
-def fit_scorer(
-    training: Training,
-    rows: Rows,
-    settings: Settings,
-    advance: Advance,
-    *,
-    validation: Rows | None = None,
-    like: Scorer | None = None,
-) -> Scorer:
-    """Train on `rows`. Members are chosen and calibrated on `validation`, or chosen as they were in `like`."""
-    recipe, coder = DETECTORS[settings.detector], training.coder
-    encoding = Encoding.learn(settings.encoder or recipe.encoding, training.real.codes, coder.categorical)
-    encoding.skipped = sum(member.model.columns for member in training.given.values())
-    candidates = [*recipe.candidates, *training.given]
-    rounds = {member.name: member.rounds for member in like.members} if like else dict.fromkeys(candidates)
-    members = []
-    for name in rounds if validation or like else candidates[: recipe.keep]:
-        given = training.given.get(name)
-        members.append(given or fit_classifier(name, encoding, rows, settings.seed, validation, rounds[name]))
-        advance(1 / len(rounds))
-    scorer = Scorer(coder, encoding, members, Vote.untested(len(members), training.shift(rows)))
-    if validation is not None:
-        margins = scorer.margins(validation.codes)
-        skill = [Ranking(validation.fraud, own).average_precision for own in margins]
-        best = np.sort(np.argsort(skill)[::-1][: recipe.keep])
-        scorer.members = [members[place] for place in best]
-        scorer.vote = Vote.learn(margins[best], validation.fraud, training.shift(rows))
-    return scorer

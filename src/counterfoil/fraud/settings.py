@@ -34,6 +34,12 @@ def _share(value: Any) -> Any:
     return float(value[:-1]) / 100 if isinstance(value, str) and value.endswith("%") else value
 
 
+def _device(value: Any) -> str:
+    if not re.fullmatch(r"cpu|cuda(:\d{1,3})?", name := str(value).strip().lower()):
+        raise ValueError("it is cpu, cuda, or cuda with a number, such as cuda:1")
+    return name
+
+
 def duration_text(seconds: int) -> str:
     return next(f"{seconds // size}{unit}" for unit, size in SECONDS.items() if unit != "w" and seconds % size == 0)
 
@@ -72,6 +78,9 @@ class Settings(Record):
     flag_outliers: bool = False
     drop_uninformative: bool = False
     seed: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    epochs: Annotated[int, Field(ge=1)] | None = None  # of a neural rebalancer
+    # Where XGBoost and a neural rebalancer train. Left out, it is the CPU for the first and any GPU for the second.
+    device: Annotated[str, BeforeValidator(_device)] | None = None
 
     @classmethod
     def of(cls, **given: Any) -> Self:
@@ -82,6 +91,10 @@ class Settings(Record):
         if settings.miss_cost and not settings.review_cost:
             raise CounterfoilError("A miss cost needs a review cost to be weighed against.")
         return settings
+
+    @property
+    def gpu(self) -> str | None:
+        return None if self.device == "cpu" else self.device
 
     def as_keywords(self) -> dict[str, Any]:
         """What `of` would make these settings from."""

@@ -5,9 +5,11 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
+import polars as pl
 
 from counterfoil.arrays import Array
-from counterfoil.fraud.inputs import Examples, Inputs
+from counterfoil.fraud.examples import Examples
+from counterfoil.fraud.inputs import Inputs
 from counterfoil.history.marks import MICROSECONDS
 
 log = logging.getLogger(__name__)
@@ -88,7 +90,7 @@ def _by_group(by: str, group: Array, fraud: Array, rng: np.random.Generator) -> 
 
 
 def _equal_rows(examples: Examples) -> Array:
-    _, first, group = np.unique(examples.features.hash_rows().to_numpy(), return_index=True, return_inverse=True)
+    _, first, group = np.unique(examples.of_each(pl.struct(pl.all()).hash()), return_index=True, return_inverse=True)
     if len(first) < COINCIDENCE_SHARE * len(examples):
         return np.arange(len(examples))
     return np.argsort(np.argsort(first))[group]  # numbered by first appearance, since hashes differ between versions

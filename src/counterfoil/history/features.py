@@ -6,7 +6,7 @@ detector trained on one set of accounts can score another.
 """
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,6 +30,7 @@ LARGEST_AMOUNT = 1e12
 LEAST_SPREAD = 0.1  # in log units: an account that always pays the same is not infinitely surprised
 UNKNOWN, GENUINE, FRAUD = -1, 0, 1
 NO_PARTY = 0
+ACCOUNT, PARTY = "account", "party"  # the two sides of a transaction, each with features from its own past
 
 Features = dict[str, Array]
 
@@ -62,8 +63,8 @@ def theme(feature: str) -> str:
     return feature.rpartition(": ")[0]
 
 
-def describe(events: Events, wanted: Array, delay: int, across_accounts: bool = True) -> Features:
-    """All features of the `wanted` rows, in that order."""
+def describe(events: Events, wanted: Array, delay: int, sides: Collection[str]) -> Features:
+    """The features of the `wanted` rows, in that order."""
     place = np.full(len(events.time), -1)
     place[wanted] = np.arange(len(wanted))
 
@@ -72,8 +73,8 @@ def describe(events: Events, wanted: Array, delay: int, across_accounts: bool = 
         own = np.flatnonzero(place[rows] >= 0)
         return place[rows[own]], describe_block(events.take(rows), own, delay) if len(own) else {}
 
-    jobs = [(of_accounts, rows) for rows in _blocks(events.account)]
-    if across_accounts and events.party is not None:
+    jobs = [(of_accounts, rows) for rows in _blocks(events.account)] if ACCOUNT in sides else []
+    if PARTY in sides and events.party is not None:
         jobs += [(of_parties, rows) for rows in _blocks(events.party)]
     features: Features = defaultdict(lambda: np.empty(len(wanted), np.float32))
     for places, block in in_order(work, jobs):

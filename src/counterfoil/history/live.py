@@ -9,7 +9,7 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.history.features import DAY, MOST_LABELS, NO_PARTY, Features, of_accounts, of_parties, reach
-from counterfoil.history.marks import MICROSECONDS, History, oldest_first
+from counterfoil.history.marks import BLANK_HASH, MICROSECONDS, History, oldest_first
 
 LATENESS = 30 * DAY  # how far out of order a transaction may arrive and still find its whole past
 
@@ -103,6 +103,6 @@ class LivePast:
 
     def _mark(self, transaction: pl.DataFrame) -> Array:
         marks = self._history.marks(transaction)
-        if marks["moment"][0] is None or marks["account"][0] == 0:
+        if marks["moment"][0] is None or marks["account"][0] == BLANK_HASH:
             raise CounterfoilError("A live transaction needs its time and its account, and one of them is blank.")
         return marks.to_numpy(structured=True)

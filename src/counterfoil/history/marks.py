@@ -1,15 +1,29 @@
 """From a ledger's own columns to the few numbers that history features are made of."""
 
+from collections.abc import Collection, Sequence
+
 import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
-from counterfoil.history.features import FRAUD, GENUINE, NO_PARTY, UNKNOWN, Events, Features, describe, reach
+from counterfoil.history.features import (
+    ACCOUNT,
+    FRAUD,
+    GENUINE,
+    NO_PARTY,
+    PARTY,
+    UNKNOWN,
+    Events,
+    Features,
+    describe,
+    reach,
+)
 from counterfoil.schema.model import Roles
 from counterfoil.schema.signs import direction
 from counterfoil.store.record import Record
 
 MICROSECONDS = 1_000_000
+BLANK_HASH, ONLY_HASH = 0, 1  # of a blank, and of every row where the data has no such column
 
 
 def signed_amount(roles: Roles) -> pl.Expr | None:
@@ -60,15 +74,22 @@ class History(Record):
         roles = self.roles
         return [*money_columns(roles), *filter(None, [roles.time, roles.account, roles.party]), *roles.kind]
 
-    def marks(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Time, amount and label, and a hash of the account, the party and each kind (0 for a blank)."""
+    @property
+    def sides(self) -> list[str]:
+        return [ACCOUNT, PARTY] if self.across_accounts and self.roles.party else [ACCOUNT]
+
+    def shared_keys(self, columns: Collection[str], past_columns: Collection[str]) -> list[str]:
+        return [name for name in self.keys if name in columns and name in past_columns]
+
+    def marks(self, frame: pl.DataFrame, keys: Sequence[str] = ()) -> pl.DataFrame:
+        """Time, amount and label, and a hash of the account, the party, each kind and any `keys` together."""
         roles = self.roles
         assert roles.time is not None
 
         def hashed(name: str | None) -> pl.Expr:
             if name is None:
-                return pl.lit(1, pl.UInt64)
-            return pl.when(pl.col(name).is_null()).then(0).otherwise(pl.col(name).hash()).cast(pl.UInt64)
+                return pl.lit(ONLY_HASH, pl.UInt64)
+            return pl.when(pl.col(name).is_null()).then(BLANK_HASH).otherwise(pl.col(name).hash()).cast(pl.UInt64)
 
         amount = signed_amount(roles)
         return frame.select(
@@ -78,6 +99,7 @@ class History(Record):
             (pl.lit(0.0) if amount is None else amount.fill_nan(0).fill_null(0)).alias("amount"),
             labels(frame, roles).alias("label"),
             *(hashed(name).alias(f"kind {name}") for name in roles.kind),
+            *([pl.struct(keys).hash().alias("keys")] if keys else []),
         )
 
     def events(self, columns: dict[str, Array]) -> Events:
@@ -91,13 +113,14 @@ class History(Record):
             kinds={name: columns[f"kind {name}"] for name in self.roles.kind},
         )
 
-    def features(self, marks: pl.DataFrame, wanted: Array) -> Features:
+    def features(self, marks: pl.DataFrame, wanted: Array, sides: Collection[str] | None = None) -> Features:
         """The features of the rows of `marks` at the distinct positions `wanted`. Ties in time go by position."""
         earliest = marks["moment"].gather(wanted).min()
         dated = pl.col("moment").is_not_null()
         # A row with no time or no account has no past, and is nobody's past.
+        alone = pl.col("index") + ONLY_HASH + 1
         marks = marks.with_row_index().with_columns(
-            pl.when(dated & (pl.col("account") != 0)).then("account").otherwise("index").alias("account"),
+            pl.when(dated & (pl.col("account") != BLANK_HASH)).then("account").otherwise(alone).alias("account"),
             pl.when(dated).then("party").otherwise(NO_PARTY).alias("party"),
             pl.col("moment").fill_null(earliest or 0),
         )
@@ -106,16 +129,23 @@ class History(Record):
             marks = marks.filter(pl.col("moment") >= earliest - reach(self.delay) * MICROSECONDS)
         marks = marks.sort("moment", maintain_order=True)
         hashes = pl.col(pl.UInt64)
-        marks = marks.with_columns((hashes.rank("dense") * (hashes != 0)).cast(pl.Int32))
+        marks = marks.with_columns((hashes.rank("dense") * (hashes != BLANK_HASH)).cast(pl.Int32))
         place[marks["index"].to_numpy()] = np.arange(marks.height)
         events = self.events({column.name: column.to_numpy() for column in marks})
-        return describe(events, place[wanted], self.delay, self.across_accounts)
+        return describe(events, place[wanted], self.delay, sides or self.sides)
+
+
+def steps_in_time(marks: pl.DataFrame) -> set[int]:
+    """1 if some account's rows step forward in time, and -1 if some step back."""
+    steps = marks.select(pl.col("moment").diff().over("account").sign().unique()).to_series()
+    return set(steps) & {-1, 1}
+
+
+def runs_backwards(steps: set[int]) -> bool:
+    return steps == {-1}
 
 
 def oldest_first(marks: pl.DataFrame) -> Array:
     """Row positions, reversed for a file that runs newest first, so that rows of one day stay in booking order."""
     rows = np.arange(marks.height)
-    if marks["moment"].is_sorted():
-        return rows
-    steps = marks.select(pl.col("moment").diff().over("account")).to_series()
-    return rows[::-1] if (steps < 0).any() and not (steps > 0).any() else rows
+    return rows[::-1] if not marks["moment"].is_sorted() and runs_backwards(steps_in_time(marks)) else rows

@@ -10,32 +10,35 @@ from counterfoil.history.marks import History, oldest_first
 
 def features_of(history: History, rows: pl.DataFrame, past: pl.DataFrame | None = None) -> Features:
     """The history features of `rows`, in their order. Each sees the earlier rows of both frames."""
-    marks = history.marks(rows)
-    order = oldest_first(marks)
-    marks = marks[order]
     if past is None or past is rows or past.is_empty():
-        return history.features(marks, order)
-    earlier = history.marks(past)
-    past_order = oldest_first(earlier)
-    earlier = earlier[past_order]
-    keys = [name for name in history.keys if name in rows.columns and name in past.columns]
+        return history.features(*_in_turn(history.marks(rows)))
+    keys = history.shared_keys(rows.columns, past.columns)
+    marks, order = _in_turn(history.marks(rows, keys))
+    together, place = merged(marks, _in_turn(history.marks(past, keys))[0])
+    return history.features(together, place[order])
 
-    def identity(own: pl.DataFrame, frame: pl.DataFrame, order: Array) -> pl.DataFrame:
-        return own.drop("label").hstack([frame[name].gather(order).alias(f"key {name}") for name in keys])
 
-    place = _places(identity(marks, rows, order), identity(earlier, past, past_order))
+def _in_turn(marks: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """The marks oldest first, and where each of them went."""
+    order = oldest_first(marks)
+    return marks[order], order
+
+
+def merged(marks: pl.DataFrame, earlier: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    """`earlier` and then the marks that it lacks, and the position there of each of `marks`. Both are oldest first."""
+    place = _places(marks.drop("label"), earlier.drop("label"))
     is_new = place < 0
     label, own_label = earlier["label"].to_numpy().copy(), marks["label"].to_numpy()
     relabelled = ~is_new & (own_label != UNKNOWN)
     label[place[relabelled]] = own_label[relabelled]
     place[is_new] = earlier.height + np.arange(is_new.sum())
-    together = pl.concat([earlier.with_columns(label=label), marks.filter(is_new)])
-    return history.features(together, place[order])
+    return pl.concat([earlier.with_columns(label=label), marks.filter(is_new)]).drop("keys", strict=False), place
 
 
 def _places(rows: pl.DataFrame, past: pl.DataFrame) -> Array:
     """Where each row is in `past`, or -1. Two equal payments match two equal rows there, not the same one twice."""
-    candidates = past.select(pl.arg_where(pl.col("moment") >= rows["moment"].min())).to_series().to_numpy().astype(int)
+    recent = pl.col("moment") >= pl.lit(rows["moment"].min(), pl.Int64)
+    candidates = past.select(pl.arg_where(recent)).to_series().to_numpy().astype(int)
 
     def keyed(frame: pl.DataFrame) -> pl.DataFrame:
         keys = pl.DataFrame({"row": frame.hash_rows()})
