@@ -88,6 +88,12 @@ def test_the_command_writes_what_the_function_returns(config, tmp_path):
     assert pl.read_csv(tmp_path / "bank.csv", try_parse_dates=True).equals(cf.simulate(config, num_accounts=7, seed=4))
 
 
+def test_the_function_can_write_too(config, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    cf.simulate("~/bank.toml", num_accounts=7, seed=4, output="~/bank.parquet")
+    assert pl.read_parquet(tmp_path / "bank.parquet").equals(cf.simulate(config, num_accounts=7, seed=4))
+
+
 def test_the_command_refuses_bad_input_and_writes_nothing(config, tmp_path):
     before = config.read_bytes()
     for arguments, message in [

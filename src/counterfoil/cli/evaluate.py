@@ -5,17 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from counterfoil.cli.display import console
 from counterfoil.cli.options import place_argument, place_option, with_data_options
-from counterfoil.errors import CounterfoilError
+from counterfoil.cli.results import check_outputs, present
 from counterfoil.files.place import Place
 
 if TYPE_CHECKING:
     from counterfoil.files.source import Options
 
 app = typer.Typer()
-
-STDOUT = Path("-")
 
 
 @app.command()
@@ -40,24 +37,9 @@ def evaluate(
 ) -> None:
     """Score twins for validity, fidelity, utility and privacy, and say what each is fit for."""
     from counterfoil.api import reports
-    from counterfoil.files.atomic import check_output
 
-    outputs = [path for path in (output, json) if path and path != STDOUT]
-    for path in outputs:
-        check_output(path, [real, *synthetic, holdout, model, policy, options.get("schema")])
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise CounterfoilError("-o and --json name the same file.")
-
+    written = check_outputs([output, json], [real, *synthetic, holdout, model, policy, options.get("schema")])
     report = reports.evaluate(real, synthetic, holdout=holdout, model=model, policy=policy, seed=seed, **options)
-    if json and json != STDOUT:
-        report.to_json(json)
-    if output:
-        report.to_html(output)
-    if json == STDOUT:
-        print(report.to_json(), end="")
-    else:
-        report.show()
-    for path in outputs:
-        console.print(f"Wrote {path}")
+    present(report, output, json, written)
     if strict and not report.passed:
         raise typer.Exit(1)

@@ -5,12 +5,9 @@ from typing import Annotated
 
 import typer
 
-from counterfoil.cli.display import console
-from counterfoil.cli.options import Output
+from counterfoil.cli.options import Output, Seed
 
 app = typer.Typer()
-
-Seed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same result.")]
 
 
 @app.command()
@@ -21,14 +18,9 @@ def simulate(
     seed: Seed = None,
 ) -> None:
     """Write the ledger of an invented bank, from rules alone."""
-    from counterfoil.files.write import check_data_output, write
-    from counterfoil.simulator.bank import batches
-    from counterfoil.simulator.config import configure
+    from counterfoil.api.simulate import simulate as run_simulator
 
-    check_data_output(output, [config])
-    settings = configure(config, accounts=num_accounts)
-    write(batches(settings, seed=seed), output)
-    console.print(f"Wrote {settings.accounts:,} accounts, {settings.start} to {settings.end}, to {output}")
+    run_simulator(config, num_accounts=num_accounts, seed=seed, output=output)
 
 
 @app.command()

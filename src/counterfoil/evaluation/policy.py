@@ -1,6 +1,5 @@
 """A bank's own thresholds."""
 
-import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_valida
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.evaluation.metrics import METRICS
+from counterfoil.files.toml import explain, read_toml
 
 DEFAULT_LIMITS = {key: metric.limit for key, metric in METRICS.items() if metric.limit is not None}
 WITHOUT_A_GAP = ("chi_square", "pair_trends", "model_ranking")
@@ -35,16 +35,8 @@ class Policy(BaseModel):
 
 def read_policy(policy: str | Path | Mapping[str, Any] | None) -> Policy:
     """From a TOML file, or a mapping of the same form. What it leaves out keeps its default."""
-    name = policy if isinstance(policy, str | Path) else "The policy"
+    name, settings = (policy, read_toml(policy)) if isinstance(policy, str | Path) else ("The policy", policy or {})
     try:
-        settings = tomllib.loads(Path(policy).read_text("utf-8-sig")) if isinstance(policy, str | Path) else policy
-        return Policy.model_validate(settings or {})
-    except OSError as error:
-        raise CounterfoilError(f"Could not read {name}: {error.strerror}.") from error
+        return Policy.model_validate(settings)
     except ValidationError as error:
-        problems = (f"{'.'.join(map(str, found['loc']))}: {found['msg']}" for found in error.errors())
-        raise CounterfoilError(
-            f"{name} has a wrong setting. {'; '.join(problems).replace('Value error, ', '')}."
-        ) from error
-    except ValueError as error:
-        raise CounterfoilError(f"{name} is not a TOML file: {error}.") from error
+        raise CounterfoilError(f"{name} has a wrong setting. {'; '.join(map(explain, error.errors()))}.") from error

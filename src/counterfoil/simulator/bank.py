@@ -8,7 +8,7 @@ import polars as pl
 
 from counterfoil import parallel, progress
 from counterfoil.arrays import Array
-from counterfoil.errors import CounterfoilError
+from counterfoil.generators.request import check_seed
 from counterfoil.simulator.balances import with_balances
 from counterfoil.simulator.clients import Clients
 from counterfoil.simulator.config import DAYS_PER_MONTH, BankConfig
@@ -34,8 +34,7 @@ def simulate(config: BankConfig | None = None, *, seed: int | None = None) -> pl
 
 def batches(config: BankConfig, *, seed: int | None = None) -> Iterator[pl.DataFrame]:
     """The same rows as `simulate`, a block of whole accounts at a time."""
-    if seed is not None and seed < 0:
-        raise CounterfoilError("The seed cannot be negative.")
+    check_seed(seed)
     rng = np.random.default_rng(seed)
     world = World(config, rng)
     ids = FIRST_ACCOUNT_ID + np.sort(rng.choice(9 * FIRST_ACCOUNT_ID, config.accounts, replace=False))

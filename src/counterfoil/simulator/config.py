@@ -1,6 +1,5 @@
 """The settings of a simulated bank, and the TOML file that holds them."""
 
-import tomllib
 from datetime import date
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -17,6 +16,7 @@ from pydantic import (
 )
 
 from counterfoil.errors import CounterfoilError
+from counterfoil.files.toml import explain, read_toml
 
 DAYS_PER_MONTH = 365.25 / 12
 MAX_YEARS = 100
@@ -108,7 +108,7 @@ class BankConfig(BaseModel):
 def configure(base: BankConfig | str | Path | None = None, **changes: Any) -> BankConfig:
     """The settings of `base` (an object, a TOML file or the defaults) with those `changes` that are not None."""
     if isinstance(base, str | Path):
-        settings, where = _read(Path(base)), f" in {base}"
+        settings, where = read_toml(base), f" in {base}"
     else:
         settings, where = dict(base or {}), ""
     try:
@@ -118,19 +118,8 @@ def configure(base: BankConfig | str | Path | None = None, **changes: Any) -> Ba
         raise CounterfoilError(f"Bad settings{where}: {problems}.") from None
 
 
-def _read(path: Path) -> dict[str, Any]:
-    try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except OSError as error:
-        raise CounterfoilError(f"Could not read {path}: {error.strerror}.") from error
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise CounterfoilError(f"{path} is not a TOML file in UTF-8: {error}.") from error
-
-
 def _explain(problem: Any) -> str:
-    name = ".".join(map(str, problem["loc"]))
-    if problem["type"] == "extra_forbidden":
-        known = (Category if len(problem["loc"]) > 1 else BankConfig).model_fields
-        return f"{name} is not a setting (use {', '.join(known)})"
-    message = problem["msg"].removeprefix("Value error, ")
-    return f"{name}: {message}" if name else message
+    if problem["type"] != "extra_forbidden":
+        return explain(problem)
+    known = (Category if len(problem["loc"]) > 1 else BankConfig).model_fields
+    return f"{'.'.join(problem['loc'])} is not a setting (use {', '.join(known)})"
