@@ -1,6 +1,7 @@
 """A flaw is planted in the data, a careless script reviews the twin, and the next twins lose the flaw."""
 
 import json
+import pickle
 import zipfile
 
 import numpy as np
@@ -150,6 +151,8 @@ def test_conditions_are_still_met_or_refused(clients, tmp_path):
     assert (len(retired), retired["job"].unique().to_list()) == (300, ["retired"])
     assert rate(retired, YOUNG_PENSIONER) < 0.1
     assert len(model.sample(num_rows=1)) == 1
+    sent = pickle.loads(pickle.dumps(model.content.drawing))  # as to a cluster's worker
+    assert sent.sample(num_rows=300, where={"job": "retired"}, seed=0).equals(retired)
     with pytest.raises(cf.CounterfoilError, match="review rejected"):
         model.sample(where={"job": "retired", "age": 25})
 

@@ -15,6 +15,7 @@ import polars as pl
 import pytest
 
 import counterfoil as cf
+from counterfoil.review import adding, samples
 
 
 @pytest.fixture(autouse=True)
@@ -194,6 +195,33 @@ def test_an_export_does_not_replace_marks_that_were_never_imported(folder):
     review.import_marks("out.csv")
     review.export_marks("out.csv")
     assert lines_of(folder / "out.csv") == lines
+
+    lines[1][1] = "no"  # a change of mind in the sheet is not lost either
+    save_as(folder / "out.csv", lines)
+    with pytest.raises(cf.CounterfoilError, match="--import"):
+        review.export_marks("out.csv")
+    review.import_marks("out.csv")
+    review.accept(1)  # while one in the review only makes the sheet out of date
+    review.export_marks("out.csv")
+    assert lines_of(folder / "out.csv")[1][1] == "yes"
+
+
+def test_a_very_long_statement_is_cut_and_not_trained_on(ledger_model, book, roles, monkeypatch):
+    for module in (samples, adding):
+        monkeypatch.setattr(module, "MOST_ROWS", 5)
+    review = cf.Review(ledger_model, "long.review", num_samples=20, seed=0)
+    assert max(len(sample.rows) for sample in review.samples) == 5
+    for sample in review.samples:
+        if len(sample.rows) == 5:
+            review.accept(sample.id)
+    assert cf.fit(book(30, 0), review="long.review", seed=0, **roles).lessons.added == 0
+
+
+def test_samples_of_pandas_data_are_pandas(clients):
+    review = cf.Review(cf.fit(clients(100, 0).to_pandas(), seed=0), "pandas.review", num_samples=3, seed=0)
+    assert [(sample.id, sample.rows["age"][0] >= 18, len(sample.rows)) for sample in review.samples] == [
+        (number, True, 1) for number in (1, 2, 3)
+    ]
 
 
 def test_format_1_still_opens(clients, folder):

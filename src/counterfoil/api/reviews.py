@@ -28,6 +28,7 @@ from counterfoil.review.file import ReviewFile
 from counterfoil.review.lessons import Round
 from counterfoil.review.samples import SAMPLE, Mark, Pointer
 from counterfoil.review.summary import acceptance, tell
+from counterfoil.schema.model import NUMERIC
 
 logger = logging.getLogger(__name__)
 
@@ -92,11 +93,18 @@ class Review:
 
     @property
     def samples(self) -> list[Sample]:
+        """The round's samples, each with its `id`, `rows` and `mark`."""
         marks, layout = self._file.marks(), self._content.layout
-        parts = pl.concat(self._file.typed(self.round)).partition_by(SAMPLE, include_key=False, as_dict=True)
-        return [Sample(key, restore(rows, layout), marks.get(key)) for (key,), rows in parts.items()]
+        typed = pl.concat(self._file.typed(self.round))
+        whole, start, found = restore(typed.drop(SAMPLE), layout), 0, []
+        for length, key in typed[SAMPLE].rle().struct.unnest().rows():
+            rows, start = whole[start : start + length], start + length
+            rows = rows if isinstance(rows, pl.DataFrame) else rows.reset_index(drop=True)
+            found.append(Sample(key, rows, marks.get(key)))
+        return found
 
     def accept(self, sample: int) -> None:
+        """Mark a sample as authentic."""
         self._file.set_marks({int(sample): Mark(True)})
 
     def reject(self, sample: int, *, field: Any = None, row: Any = None) -> None:
@@ -114,6 +122,7 @@ class Review:
         return self._file.undo(self.round)
 
     def draw_more(self, count: int | None = None) -> None:
+        """Add samples to the round: 100 rows or 30 statements, unless `count` is given."""
         present, count = len(self._file.sample_ids(self.round)), USUAL_SAMPLES[self._shape] if count is None else count
         self._check_size(count, present)
         # A stream for each draw, or one seed would show the same samples again.
@@ -138,7 +147,7 @@ class Review:
             from counterfoil.review.server import Desk, serving
 
         schema = self._content.twin.source
-        numbers = [column.name for column in schema.columns if column.type in ("integer", "money", "float")]
+        numbers = [column.name for column in schema.columns if column.type in NUMERIC]
         desk = Desk(self._file, self.round, self._shape == "ledger", self._headings, numbers, self.draw_more)
         return serving(desk, port or 0)
 

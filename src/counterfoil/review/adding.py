@@ -4,6 +4,7 @@ from dataclasses import replace
 from functools import reduce
 
 import numpy as np
+import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.prepare.book import Book, Drawn
@@ -12,6 +13,7 @@ from counterfoil.prepare.scramble import scramble
 from counterfoil.prepare.table import Table
 from counterfoil.review.critic import crosses_zero
 from counterfoil.review.features import pair_keys
+from counterfoil.review.samples import MOST_ROWS
 
 MOST_ADDED = 0.25  # of the real rows or accounts; more would have the model learn mainly from itself
 LEAST_MEAN_RANK = 0.45  # of added statements' lengths among real ones
@@ -28,10 +30,12 @@ def add_rows(table: Table, columns: dict[str, Array], accepted: Array) -> tuple[
 
 def add_statements(book: Book, statements: Drawn, accepted: Array) -> tuple[Book, int]:
     """The same for a ledger. A statement may join without a few of its rows."""
-    whole = statements.of_accounts(accepted)
+    accepted = accepted[np.bincount(statements.account)[accepted] < MOST_ROWS]  # the others were cut short
     if not len(accepted):
         return book, 0
-    wrong = _unfit(_telling(book, book.rows.columns, book.amount), book.account, *_told(book, whole))
+    whole = statements.of_accounts(accepted)
+    real, added = _telling(book, book.rows.columns, book.amount), _telling(book, whole.rows, whole.amount)
+    wrong = _unfit(real, book.account, added, whole.account)
     rows = {name: values[~wrong] for name, values in whole.rows.items()}
     drawn = replace(whole, rows=rows, account=whole.account[~wrong], amount=whole.amount[~wrong])
 
@@ -67,10 +71,6 @@ def _as_busy(lengths: Array, real: Array) -> Array:
     return order[np.cumsum(ranks) >= LEAST_MEAN_RANK * np.arange(1, len(ranks) + 1)]
 
 
-def _told(book: Book, drawn: Drawn) -> tuple[dict[str, Array], Array]:
-    return _telling(book, drawn.rows, drawn.amount), drawn.account
-
-
 def _telling(book: Book, rows: dict[str, Array], amount: Array) -> dict[str, Array]:
     """The values and combinations in a ledger's rows that a method keeps only if they are public."""
     kind = reduce(_combined, (rows[name] for name in book.kinds), np.sign(amount) + 1)
@@ -95,11 +95,12 @@ def _unfit(real: dict[str, Array], units: Array, added: dict[str, Array], owners
 
 
 def _tips(real: Array, units: Array, added: Array, owners: Array) -> Array:
-    values = np.concatenate([real, added])
-    distinct, codes = np.unique(pair_keys(values, np.zeros(len(values))), return_inverse=True)
-    of_real, of_added = codes[: len(real)], codes[len(real) :]
-    before = reach(of_real, units, len(distinct))
-    return ((before < FEWEST) & (before + reach(of_added, owners, len(distinct)) >= FEWEST))[of_added]
+    """The added values that would, with the added owners, come to be used by five."""
+    real, added = (pair_keys(values, np.zeros(len(values))) for values in (real, added))
+    distinct, codes = np.unique(added, return_inverse=True)
+    shared = pl.Series(real).is_in(distinct).to_numpy()
+    before = reach(distinct.searchsorted(real[shared]), units[shared], len(distinct))
+    return ((before < FEWEST) & (before + reach(codes, owners, len(distinct)) >= FEWEST))[codes]
 
 
 def _in_the_tail(real: Array, units: Array, added: Array) -> Array:

@@ -40,6 +40,8 @@ class _Critic:
     lessons: Lessons
 
     def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # unpickling asks for these before there is a twin
+            raise AttributeError(name)
         return getattr(self.twin.model, name)
 
 

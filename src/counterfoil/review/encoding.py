@@ -76,10 +76,6 @@ def encode(frame: pl.DataFrame, preparation: Preparation, rng: np.random.Generat
     return columns
 
 
-def encode_attributes(frame: pl.DataFrame, attributes: Attributes, rng: np.random.Generator) -> dict[str, Array]:
-    return {ATTRIBUTE + name: values for name, values in encode(frame, attributes.preparation, rng).items()}
-
-
 @dataclass(frozen=True)
 class Encoded:
     """Reviewed samples, numbered from 0 by `rows.owner`. `places` has each row's place in the frame that was shown."""
@@ -105,7 +101,7 @@ def encode_samples(
     if attributes:
         names = [name for name in attributes.source.names if name != attributes.key]
         own = pl.DataFrame([ledger.rows[attribute_name(name)].alias(name) for name in names])
-        columns |= encode_attributes(own, attributes, rng)
+        columns |= {ATTRIBUTE + name: values for name, values in encode(own, attributes.preparation, rng).items()}
     statements = Drawn(
         {name: columns[name] for name in real.rows.columns},
         {name: columns[name][first] for name in real.accounts.columns},

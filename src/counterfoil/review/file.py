@@ -30,7 +30,7 @@ _TABLES = (
     "draws (round INTEGER NOT NULL, parquet BLOB NOT NULL)",
     "marks (revision INTEGER PRIMARY KEY AUTOINCREMENT, sample INTEGER NOT NULL, authentic INTEGER, wrong TEXT)",
 )
-_STANDING = "SELECT sample, authentic, wrong, max(revision) AS revision FROM marks GROUP BY sample"
+_STANDING = "SELECT sample, authentic, max(revision) FROM marks GROUP BY sample"
 
 
 class Overtaken(CounterfoilError):
@@ -70,10 +70,9 @@ class ReviewFile:
     def set_marks(self, marks: Mapping[int, Mark], *, unless_overtaken: bool = False) -> int:
         """Save all the marks or none, and give the last revision. To check, each mark names the one it replaces."""
         with self._open(write=True) as db:
-            standing = self._marks(db) if unless_overtaken else {}
             for sample, mark in marks.items():
                 wrong = self._checked(db, sample, mark)
-                if sample in standing and standing[sample].revision != mark.revision:
+                if unless_overtaken and _standing_revision(db, sample) not in (None, mark.revision):
                     raise Overtaken("This sample has just been marked somewhere else. Look again before you change it.")
                 db.execute("INSERT INTO marks VALUES (NULL, ?, ?, ?)", [sample, mark.authentic, json.dumps(wrong)])
             return int(db.execute("SELECT coalesce(max(revision), 0) FROM marks").fetchone()[0])
@@ -88,7 +87,7 @@ class ReviewFile:
             ).fetchone()
             if not found:
                 return None
-            if self._marks(db)[found[1]].revision != found[0]:
+            if _standing_revision(db, found[1]) != found[0]:
                 raise Overtaken("That sample has since been marked somewhere else, so nothing was undone.")
             db.execute("DELETE FROM marks WHERE revision = ?", [found[0]])
             return int(found[1])
@@ -123,8 +122,17 @@ class ReviewFile:
             return [pl.read_parquet(parquet) for (parquet,) in found]
 
     def marks(self) -> dict[int, Mark]:
+        """Those that stand."""
+        return dict(self.every_mark())
+
+    def every_mark(self) -> list[tuple[int, Mark]]:
+        """Each with its sample, oldest first. Those that have been replaced are here too."""
         with self._open() as db:
-            return self._marks(db)
+            found = db.execute("SELECT sample, authentic, wrong, revision FROM marks ORDER BY revision")
+            return [
+                (sample, Mark(bool(authentic), tuple(Pointer(*each) for each in json.loads(wrong)), revision))
+                for sample, authentic, wrong, revision in found
+            ]
 
     def rounds(self) -> list[Round]:
         with self._open() as db:
@@ -133,12 +141,6 @@ class ReviewFile:
                 f"ON round = number LEFT JOIN ({_STANDING}) ON sample = id GROUP BY number ORDER BY number"
             )
             return [Round(number=row[0], samples=row[1], accepted=row[2], rejected=row[3]) for row in found]
-
-    def _marks(self, db: sqlite3.Connection) -> dict[int, Mark]:
-        return {
-            sample: Mark(bool(authentic), tuple(Pointer(*each) for each in json.loads(wrong)), revision)
-            for sample, authentic, wrong, revision in db.execute(_STANDING)
-        }
 
     def _checked(self, db: sqlite3.Connection, sample: int, mark: Mark) -> list[Pointer]:
         query = "SELECT length, columns, shape FROM samples JOIN rounds ON round = number WHERE id = ?"
@@ -189,6 +191,10 @@ class ReviewFile:
         hint = " To use marks from a spreadsheet, first run `counterfoil review MODEL --import FILE`."
         is_sheet = self.path.suffix.lower() in (".csv", ".tsv", ".xlsx")
         return CounterfoilError(f"{self.path} is not a review file, or it is damaged.{hint * is_sheet}")
+
+
+def _standing_revision(db: sqlite3.Connection, sample: int) -> int | None:
+    return db.execute("SELECT max(revision) FROM marks WHERE sample = ?", [sample]).fetchone()[0]
 
 
 def _make_tables(db: sqlite3.Connection) -> None:

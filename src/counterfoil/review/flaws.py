@@ -32,8 +32,8 @@ MOST_REAL_SHARE = 0.5
 OF_ONE_FIELD = ("size", "zeros", "weekday", "day", "hour", "relative")
 
 
-class Study:
-    """The real data, as the yardstick of what is usual."""
+class Yardstick:
+    """The real data, which says what is usual."""
 
     def __init__(self, data: Table | Book, preparation: Preparation, shown: dict[str, Shown]) -> None:
         self.preparation, self.shown, self.real = preparation, shown, of_prepared(data, preparation)

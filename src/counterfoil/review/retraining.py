@@ -21,7 +21,7 @@ from counterfoil.prepare.table import Table
 from counterfoil.review.adding import add_rows, add_statements
 from counterfoil.review.encoding import Encoded, Shown, encode_samples, prepared_name, shown_columns
 from counterfoil.review.file import ReviewFile
-from counterfoil.review.flaws import Study
+from counterfoil.review.flaws import Yardstick
 from counterfoil.review.lessons import Lessons
 from counterfoil.review.resuming import as_learned
 from counterfoil.review.samples import SAMPLE, Mark, Pointer, attribute_name
@@ -89,7 +89,7 @@ class _Teacher:
         seen = encode_samples(self.marked.frame, self.schema, real, preparation, attributes, self.rng)
         shown = shown_columns(self.schema, preparation, attributes)
         evidence = self._evidence(seen, shown)
-        self.lessons.flaws = Study(real, preparation, shown).flaws(seen.rows, evidence)
+        self.lessons.flaws = Yardstick(real, preparation, shown).flaws(seen.rows, evidence)
         overlooked = [seen.rows.owner[flaw.found_in(seen.rows)] for flaw in self.lessons.flaws]
         accepted = np.setdiff1d(np.flatnonzero(evidence.accepted), np.concatenate([[], *overlooked]))
         if isinstance(real, Table):

@@ -1,7 +1,8 @@
 """What reviewers are shown and what they say of it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from datetime import date, timedelta
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -12,6 +13,7 @@ from counterfoil.generators.ledger_twin import LedgerTwin
 from counterfoil.generators.request import Request
 
 SAMPLE = "\x1fsample"  # the column that says which sample a row is of
+MOST_ROWS = 2_000  # of a statement; nobody reads more, and a browser struggles to show it
 
 
 class Pointer(NamedTuple):
@@ -27,6 +29,10 @@ class Mark:
     wrong: tuple[Pointer, ...] = ()
     revision: int = 0  # rises with every mark in the file
 
+    @property
+    def says(self) -> tuple[bool, frozenset[Pointer]]:
+        return self.authentic, frozenset(self.wrong)
+
 
 def attribute_name(name: str) -> str:
     """A column of the accounts table, beside the ledger's."""
@@ -37,17 +43,26 @@ def draw(twin: Fitted, count: int, seed: int | None) -> pl.DataFrame:
     """Typed rows, one sample after another. `SAMPLE` counts from 0."""
     if twin.source.shape == "table":
         return twin.sample(num_rows=count, seed=seed).with_columns(pl.int_range(count).alias(SAMPLE))
-    account = twin.source.roles.account
+    account, wishes = twin.source.roles.account, {"num_accounts": count, "seed": seed, **_shorter_period(twin)}
     if isinstance(twin, LedgerTwin) and twin.attributes:
-        ledgers, tables = zip(*twin.batches_with_accounts(Request(num_accounts=count, seed=seed)), strict=True)
-        table = pl.concat(tables).rename(attribute_name).rename({attribute_name(twin.attributes.key): str(account)})
-        frame = pl.concat(ledgers).join(table, on=account, how="left", maintain_order="left")
+        frame, table = twin.sample_with_accounts(Request(**wishes))
+        table = table.rename(attribute_name).rename({attribute_name(twin.attributes.key): str(account)})
+        frame = frame.join(table, on=account, how="left", maintain_order="left")
     else:
-        frame = twin.sample(num_accounts=count, seed=seed)
+        frame = twin.sample(**wishes)
     if not account and frame.columns[0] not in twin.source.names:  # given to several statements that had none
         frame, account = frame.rename({frame.columns[0]: SAMPLE}), SAMPLE
     number = pl.col(account).rank("dense").cast(pl.Int64) - 1 if account else pl.lit(0, pl.Int64)
-    return frame.with_columns(number.alias(SAMPLE)).sort(SAMPLE, maintain_order=True)
+    frame = frame.with_columns(number.alias(SAMPLE)).sort(SAMPLE, maintain_order=True)
+    return frame.filter(pl.int_range(pl.len()).over(SAMPLE) < MOST_ROWS)
+
+
+def _shorter_period(twin: Fitted) -> dict[str, Any]:
+    """Where the usual statement is far longer than what is shown of it, only its first days are drawn."""
+    if not isinstance(twin, LedgerTwin) or (share := 2 * MOST_ROWS * twin.accounts / twin.rows) >= 1:
+        return {}
+    start = date(1970, 1, 1) + timedelta(twin.start)
+    return {"start": start, "end": start + timedelta(share * (twin.end - twin.start))}
 
 
 def columns_of(twin: Fitted) -> tuple[list[str], list[str]]:

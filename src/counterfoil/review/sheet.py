@@ -52,10 +52,11 @@ def _marked(mark: Mark | None, row: int | None) -> tuple[str, str]:
 def _check_replaceable(file: ReviewFile, path: Path) -> None:
     """Somebody may have spent hours on a sheet of that name."""
     try:
-        unsaved = _new_marks(file, path).keys() - file.marks().keys()
+        marks = _marks(file, path)
     except CounterfoilError:
         raise CounterfoilError(f"{path} already exists, and is no sound sheet of this review. Name another.") from None
-    if unsaved:
+    saved = {(sample, mark.says) for sample, mark in file.every_mark()}
+    if any((sample, mark.says) not in saved for sample, mark in marks.items()):
         raise CounterfoilError(
             f"{path} has marks that the review lacks. Take them with --import, or name another file."
         )
@@ -63,7 +64,8 @@ def _check_replaceable(file: ReviewFile, path: Path) -> None:
 
 def read_sheet(file: ReviewFile, path: Path) -> int:
     """Save the marks that are new or changed, or none if there is a mistake, and give their number."""
-    marks = _new_marks(file, path)
+    said = {sample: mark.says for sample, mark in file.marks().items()}
+    marks = {sample: mark for sample, mark in _marks(file, path).items() if said.get(sample) != mark.says}
     try:
         file.set_marks(marks)
     except CounterfoilError as error:
@@ -71,7 +73,7 @@ def read_sheet(file: ReviewFile, path: Path) -> int:
     return len(marks)
 
 
-def _new_marks(file: ReviewFile, path: Path) -> dict[int, Mark]:
+def _marks(file: ReviewFile, path: Path) -> dict[int, Mark]:
     verdicts, wrong = defaultdict[int, set[bool]](set), defaultdict[int, list[Pointer]](list)
     review, columns = file.id, file.columns(1)
     for key, verdict, fields in _lines(path):
@@ -91,9 +93,7 @@ def _new_marks(file: ReviewFile, path: Path) -> dict[int, Mark]:
             wrong[sample] += [Pointer(match_name(name.strip(), columns) or name.strip() or None, row) for name in names]
     if both := [sample for sample, found in verdicts.items() if len(found) > 1]:
         raise CounterfoilError(f"{path}: sample {both[0]} is marked both yes and no.")
-    marks = {sample: Mark(found.pop(), tuple(filter(any, wrong[sample]))) for sample, found in verdicts.items()}
-    said = {sample: (mark.authentic, {*mark.wrong}) for sample, mark in file.marks().items()}
-    return {sample: mark for sample, mark in marks.items() if said.get(sample) != (mark.authentic, {*mark.wrong})}
+    return {sample: Mark(found.pop(), tuple(filter(any, wrong[sample]))) for sample, found in verdicts.items()}
 
 
 def _lines(path: Path) -> list[tuple[str, str, str]]:
@@ -104,7 +104,7 @@ def _lines(path: Path) -> list[tuple[str, str, str]]:
     _check_format(path)
     if not path.is_file():
         raise CounterfoilError(f"There is no file {path}.")
-    text = read_text(path)
+    text, _ = read_text(path)
     for separator in ",;\t":
         try:
             lines = csv.DictReader(io.StringIO(text), delimiter=separator, restval="", strict=True)
