@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import polars as pl
 import pytest
 from polars import col
@@ -208,3 +210,19 @@ def test_an_input_is_never_overwritten(files):
     with pytest.raises(cf.CounterfoilError, match="never overwritten"):
         cf.evaluate("real.csv", "fresh.csv").to_html("fresh.csv")
     assert (files / "fresh.csv").read_bytes() == before
+
+
+def test_a_page_can_go_to_stdout(files):
+    assert run("real.csv fresh.csv -o -").stdout.startswith("<!doctype html>")
+    assert not (files / "-").exists()
+
+
+def test_a_wide_report_leads_with_the_worst_column():
+    real, twin = (pl.DataFrame(np.random.default_rng(seed).normal(size=(60, 70))) for seed in range(2))
+    found = cf.evaluate(real, twin.with_columns(col("column_69") + 3))
+    assert (found.results.charts[0].title, len(found.results.charts)) == ("column_69", 60)
+    assert found.results.twins[0].scores["fidelity"]["three_way"].note == "60 of 70 columns"
+    shown, folded = found.to_html().split('id="columns"')[1].split("The other 50 columns")
+    assert re.findall(r'"row">(column_\d+)', shown)[::20] == ["column_69"]
+    assert len(re.findall(r'"row">column_', folded)) == 50
+    assert folded.split("The next 48 columns")[0].count("<svg") == 12

@@ -5,7 +5,8 @@ import polars as pl
 import pytest
 from polars import col
 
-from counterfoil.evaluation.metrics import METRICS, PRIVACY
+from counterfoil.evaluation import accounts
+from counterfoil.evaluation.metrics import BEHAVIOUR, METRICS, PRIVACY
 from counterfoil.evaluation.policy import DEFAULT_LIMITS
 
 ROW = pl.int_range(pl.len())
@@ -186,3 +187,15 @@ def test_a_category_is_learned_from_words_in_texts_that_never_repeat(make):
     bench = make.bench(*map(payments, range(3)), label="sort")
     assert bench.scores(bench.fresh, ["trained_on_twin"])["trained_on_twin"].twin.value > 0.95
     assert bench.failed("training", bench.fresh.with_columns(col("text").shuffle(0)), ["utility"])
+
+
+def test_a_ledger_scores_the_same_in_blocks(make, ledger, monkeypatch):
+    keys = [*BEHAVIOUR, "membership"]
+    whole = ledger.scores(ledger.fresh, keys)
+    monkeypatch.setattr(accounts, "BLOCK_ROWS", 3000)
+    bench = make.ledger()
+    assert bench.scores(bench.fresh, keys) == whole
+
+
+def test_a_twin_that_repeats_one_huge_number_is_scored(table):
+    assert table.scores(table.fresh.with_columns(income=1e20), ["pair_trends"])["pair_trends"].twin.value < 0.9

@@ -5,9 +5,11 @@ import polars as pl
 import pytest
 from polars import col
 
+from counterfoil.evaluation import dependence
 from counterfoil.evaluation.metrics import FIDELITY, PRIVACY, UTILITY, VALIDITY
 from counterfoil.evaluation.policy import Policy
 from counterfoil.evaluation.results import Score
+from counterfoil.evaluation.run import holdout_doubts
 from counterfoil.evaluation.verdict import judge
 from counterfoil.stats.intervals import Estimate
 
@@ -93,3 +95,35 @@ def test_training_with_a_small_holdout(make, seed):
 def test_a_gap_must_be_both_large_and_beyond_chance(key, gap, p_value, status):
     scores = {key: Score(twin=Estimate(0.5, 0, 1), gap=gap, p_value=p_value)}
     assert judge("training", scores, Policy()).status == status
+
+
+def test_columns_that_are_nearly_always_blank_fail_no_real_sample(make):
+    def rows(seed, count=1000):
+        rng = np.random.default_rng(seed)
+        values = np.where(rng.random((count, 12)) < 0.003, rng.normal(size=(count, 12)), np.nan)
+        return pl.DataFrame(values, nan_to_null=True).with_columns(full=rng.normal(size=count))
+
+    bench = make.bench(rows(0), rows(1), rows(2))
+    assert not bench.failed("training", bench.fresh, ["worst_column"])
+    assert bench.failed("training", bench.fresh.with_columns(col("full") + 2), ["worst_column"])
+
+
+def test_a_small_twin_of_a_large_file_is_not_excused_more_than_chance_allows(make, monkeypatch):
+    monkeypatch.setattr(dependence, "ROWS", 2000)
+    bench = make.table(20_000, 100)
+    assert bench.scores(bench.fresh[:1000], ["three_way"])["three_way"].gap == pytest.approx(0, abs=0.06)
+
+
+def test_a_holdout_too_small_to_score_does_not_excuse_the_twin(make):
+    bench = make.table(400, 5)
+    assert bench.failed("training", bench.fresh.with_columns(col("score") + 9), ["detection"])
+
+
+@pytest.mark.parametrize("shift", [0, 600])
+def test_a_random_holdout_is_trusted_among_very_many_categories(make, shift):
+    def rows(seed, count, first=0):
+        codes = np.random.default_rng(seed).integers(first, 1000, (count, 6))
+        return pl.DataFrame(codes).select(pl.format("shop {}", col(f"column_{n}")).alias(f"s{n}") for n in range(6))
+
+    bench = make.bench(rows(0, 4000), rows(1, 1000, shift), None)
+    assert bool(holdout_doubts(bench.study, Policy())) == bool(shift)

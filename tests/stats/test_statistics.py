@@ -10,7 +10,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.schema.model import Column, Roles, Schema
 from counterfoil.stats import distances
 from counterfoil.stats.chance import chance_of_excess, share
-from counterfoil.stats.intervals import bootstrap, jackknife, wilson
+from counterfoil.stats.intervals import jackknife, resamples, wilson
 from counterfoil.stats.neighbours import Neighbours
 from counterfoil.stats.ranking import Ranking
 from counterfoil.stats.split import hold_out
@@ -34,10 +34,13 @@ def test_the_jackknife_of_a_mean_is_the_t_interval(rng):
 
 def test_repeating_each_owner_s_row_does_not_narrow_an_interval(rng):
     hits, owners = rng.random(200) < 0.3, np.repeat(np.arange(200), 20)
-    alone = wilson(hits.sum(), 200)
-    assert share(hits[owners], owners) == pytest.approx(alone)
-    drawn = bootstrap(lambda weights: np.average(hits[owners], weights=weights), 4000, rng, groups=owners)
-    assert drawn == pytest.approx(alone, abs=0.02)
+    assert share(hits[owners], owners) == pytest.approx(wilson(hits.sum(), 200))
+
+
+def test_resampled_means_vary_by_the_standard_error(rng):
+    values = rng.normal(size=200)
+    means = [np.average(values, weights=weights) for weights in resamples(200, rng, 500)]
+    assert np.std(means) == pytest.approx(stats.sem(values), rel=0.1)
 
 
 @pytest.mark.parametrize(("first", "second", "rate"), [(900, 100, 0.02), (100, 900, 0.5), (400, 40, 0.97)])

@@ -1,6 +1,5 @@
 """The whole job, on the simulated bank."""
 
-import hashlib
 import json
 import logging
 import tempfile
@@ -10,15 +9,16 @@ from pathlib import Path
 import polars as pl
 
 from counterfoil.api.detectors import FraudDetector
-from counterfoil.api.reports import Report, evaluate
+from counterfoil.api.reports import Report, evaluate, file_hash
 from counterfoil.api.simulate import simulate
 from counterfoil.api.twins import fit
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.source import Options, load
 from counterfoil.files.write import write
+from counterfoil.generators.request import check_seed
 from counterfoil.stats.split import hold_out
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 FOLDER = Path("counterfoil-demo")
 RECEIPT = ".counterfoil-demo.json"
@@ -63,12 +63,13 @@ def demo(folder: str | Path | None = None, *, seed: int | None = None) -> Demo:
     The files go to `folder`, `counterfoil-demo` by default. Only unchanged files of an earlier demo are replaced.
     The seed is 0 unless given.
     """
-    folder = FOLDER if folder is None else Path(folder)
+    check_seed(seed)
+    folder = FOLDER if folder is None else Path(folder).expanduser()
     _check_folder(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".counterfoil-") as scratch:
         report, precision, labels = _run(Path(scratch), seed or 0)
-        Path(scratch, RECEIPT).write_text(json.dumps({name: _digest(Path(scratch, name)) for name in FILES}))
+        Path(scratch, RECEIPT).write_text(json.dumps({name: file_hash(Path(scratch, name)) for name in FILES}))
         for name in (*FILES, RECEIPT):
             Path(scratch, name).replace(folder / name)
     files = {folder / name: meaning for name, meaning in FILES.items()}
@@ -76,11 +77,11 @@ def demo(folder: str | Path | None = None, *, seed: int | None = None) -> Demo:
 
 
 def _run(folder: Path, seed: int) -> tuple[Report, dict[str, float], pl.Series]:
-    log.info("1. Simulating a bank, and holding out %.0f%% of its accounts", 100 * HELD_OUT_SHARE)
+    logger.info("1. Simulating a bank, and holding out %.0f%% of its accounts", 100 * HELD_OUT_SHARE)
     source = load(simulate(num_accounts=ACCOUNTS, end=LAST_DAY, seed=seed), **ROLES)
     bank, holdout = hold_out(source.frame, source.schema, HELD_OUT_SHARE, seed)
 
-    log.info("2. Learning a twin of the others")
+    logger.info("2. Learning a twin of the others")
     model = fit(bank, schema=source.schema, seed=seed)
     twin = model.sample(num_accounts=TWIN_ACCOUNTS, seed=seed)
     model.save(folder / "twin.cfm")
@@ -88,11 +89,11 @@ def _run(folder: Path, seed: int) -> tuple[Report, dict[str, float], pl.Series]:
     for frame, path in zip((bank, twin, holdout), paths, strict=True):
         write(frame, path)
 
-    log.info("3. Scoring the twin")
+    logger.info("3. Scoring the twin")
     report = evaluate(paths[0], paths[1], holdout=paths[2], schema=source.schema, treatment=model.treatment, seed=seed)
     report.to_html(folder / "report.html")
 
-    log.info("4. Training one fraud detector on the twin and one on the bank")
+    logger.info("4. Training one fraud detector on the twin and one on the bank")
     detectors = {
         name: FraudDetector(schema=source.schema, seed=seed).fit(frame)
         for name, frame in {"twin": twin, "bank": bank}.items()
@@ -111,10 +112,5 @@ def _check_folder(folder: Path) -> None:
         raise CounterfoilError(f"{folder} is a file. Give a folder for the demo.")
     receipt = (folder / RECEIPT).read_text() if (folder / RECEIPT).is_file() else ""
     for path in (folder / name for name in FILES):
-        if path.exists() and not (path.is_file() and _digest(path) in receipt):
+        if path.exists() and not (path.is_file() and file_hash(path) in receipt):
             raise CounterfoilError(f"The demo would replace {path}, which is not its own. Choose another folder.")
-
-
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,7 +11,8 @@ import polars as pl
 import xgboost
 
 from counterfoil.errors import CounterfoilError
-from counterfoil.evaluation import exhibits
+from counterfoil.evaluation.charts import charts
+from counterfoil.evaluation.exhibits import Treatment
 from counterfoil.evaluation.policy import read_policy
 from counterfoil.evaluation.results import Evaluation, File, Purpose, Status
 from counterfoil.evaluation.run import Twin, check_study, judged
@@ -20,6 +21,7 @@ from counterfoil.files.atomic import check_output
 from counterfoil.files.options import reading_options
 from counterfoil.files.place import Place
 from counterfoil.files.source import Options, Source, load, load_like
+from counterfoil.generators.request import check_seed
 from counterfoil.report import evaluation as views
 from counterfoil.report.page import write_text
 from counterfoil.schema.given import listed
@@ -49,12 +51,15 @@ class Report:
         return all("fail" not in found.values() and found["sharing"] == "pass" for found in self.verdicts.values())
 
     def to_dict(self) -> dict[str, Any]:
+        """The results, as the JSON holds them."""
         return self.results.model_dump(mode="json")
 
     def to_json(self, path: str | Path | None = None) -> str:
+        """The results as JSON, also written to `path` if it is given."""
         return self._written(self.results.model_dump_json(indent=2) + "\n", path)
 
     def to_html(self, path: str | Path | None = None) -> str:
+        """The report as one page, also written to `path` if it is given."""
         return self._written(views.html(self.results), path)
 
     def show(self) -> None:
@@ -78,7 +83,7 @@ def evaluate(
     holdout: Any = None,
     policy: str | Path | Mapping[str, Any] | None = None,
     model: "Model | str | Path | None" = None,
-    treatment: Sequence[exhibits.Treatment] | None = None,
+    treatment: Sequence[Treatment] | None = None,
     seed: int | None = None,
     **options: Unpack[Options],
 ) -> Report:
@@ -102,9 +107,8 @@ def evaluate(
     **options
         Roles and reading options, as for `read`.
     """
+    check_seed(seed)
     rules, named, seed = read_policy(policy), _named(synthetic), seed or 0
-    if seed < 0:
-        raise CounterfoilError(f"The seed must not be negative, and is {seed}.")
     maker = None if model is None else _maker(model, len(named))
     source = load(real, **options)
     held = None if holdout is None else _like(holdout, source, "the holdout", options)
@@ -118,7 +122,7 @@ def evaluate(
         twins=results,
         notes=notes,
         guarantee=maker.guarantee if maker else None,
-        charts=exhibits.charts(study, samples),
+        charts=charts(study, samples),
         real=_file(source, study.real, "real"),
         holdout=_file(held, study.holdout, "holdout") if held and study.holdout else None,
         data=source.schema,
@@ -130,7 +134,8 @@ def evaluate(
     # Samples refer to each other, so their arrays would otherwise stay until Python next looks for cycles.
     for subject in (study, *study.reals, *samples):
         vars(subject).clear()
-    return Report(found, [model, *(own.place for own in (source, held, *others.values()) if own)])
+    places = (own.place for own in (source, held, *others.values()) if own)
+    return Report(found, [model, policy, options.get("schema"), *places])
 
 
 def _maker(model: "Model | str | Path", twins: int) -> "Model":
@@ -180,13 +185,13 @@ def _file(source: Source, sample: Sample, name: str) -> File:
     return File(
         name=source.place.name if source.place else name,
         hashed="file" if source.path else "frame",
-        sha256=_file_hash(source.path) if source.path else _frame_hash(sample.written),
+        sha256=file_hash(source.path) if source.path else _frame_hash(sample.written),
         rows=source.frame.height,
-        accounts=sample.owners if sample.study.unit == "accounts" else None,
+        accounts=sample.owners if sample.study.people == "accounts" else None,
     )
 
 
-def _file_hash(path: Path) -> str:
+def file_hash(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

@@ -35,7 +35,7 @@ class Habit:
         if not getattr(sample.schema.roles, self.role):
             return False
         table = (profiles if self.per_account else history)(sample.real)
-        return self.column in table.columns and table[self.column].drop_nulls().n_unique() > 1
+        return _varies(table, self.column)
 
     def _values(self, sample: Sample) -> Array:
         return as_number((profiles if self.per_account else history)(sample)[self.column])
@@ -58,13 +58,17 @@ class Habit:
         return _similarity(self.cells)(twin) if self.applies(twin) else None
 
 
+def _varies(table: pl.DataFrame, name: str) -> bool:
+    return name in table.columns and table[name].min() != table[name].max()
+
+
 @remembered
 def _real_deciles(real: Sample, habit: Habit) -> Array:
     return rounded_edges(habit._values(real), real.owners)
 
 
 def _similarity(cells_of: Callable[[Sample], Binned]) -> Measure:
-    return beside_holdout(lambda sample: contrast_cells(sample, cells_of).similarity())
+    return beside_holdout(lambda sample: contrast_cells(sample, cells_of, sample.size_ratio).similarity())
 
 
 def _each(values: range) -> dict[str, float]:
@@ -113,16 +117,14 @@ def _rate(rule: pl.Expr, *, needs: str = "day") -> Measure:
     """The share of rows that meet a rule. A distance between distributions would hardly notice a rare event."""
 
     def measure(twin: Sample) -> Score | None:
-        if needs not in history(twin.real).columns or history(twin.real)[needs].n_unique() < 2:
+        if not _varies(history(twin.real), needs):
             return None
         sides = {"twin": twin, **{side.part: side for side in twin.study.reals}}
         hits = {
             part: history(side).select(rule.fill_null(False)).to_series().to_numpy() for part, side in sides.items()
         }
         found = {part: share(hits[part], side.owner) for part, side in sides.items()}
-        real, own = (
-            shares(VIEWS @ Binned(hits[part], 2, slice(None)).by_fold(sides[part]))[:, 1] for part in ("real", "twin")
-        )
+        real, own = (shares(VIEWS @ Binned(hits[part], 2).by_fold(sides[part]))[:, 1] for part in ("real", "twin"))
         return gap_score(found.pop("twin"), (own - real) * np.sign(own[0] - real[0]), **found)
 
     return measure

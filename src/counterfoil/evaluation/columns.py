@@ -7,6 +7,7 @@ invents its rare names is judged as a holdout is, whose rare names are new too.
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from types import EllipsisType
 
 import numpy as np
 import polars as pl
@@ -14,12 +15,11 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.evaluation.study import FOLDS, Sample, Study, remembered
 from counterfoil.prepare.rarity import FEWEST
-from counterfoil.schema.model import Column
+from counterfoil.schema.model import NUMERIC, TEMPORAL, Column
 
 BLANK, OTHER, FIRST = 0, 1, 2  # category codes; common values follow from FIRST, most frequent first
 MOST_BINS = 10
-TIMES = ("date", "timestamp")
-NUMBERS = ("integer", "money", "float", *TIMES)
+NUMBERS = (*NUMERIC, *TEMPORAL)
 LARGEST = 1e30  # its square, and the number itself in single precision, are finite
 MILLISECONDS_A_DAY = 86_400_000
 
@@ -30,7 +30,7 @@ class Binned:
 
     cells: Array
     size: int
-    rows: Array | slice  # the row that each item belongs to
+    rows: Array | EllipsisType = ...  # the row that each item belongs to, unless the items are all the rows
 
     def by_fold(self, sample: Sample) -> Array:
         cells = sample.fold[self.rows] * self.size + self.cells
@@ -85,16 +85,24 @@ def numbers(sample: Sample) -> dict[str, Array]:
 
 
 @remembered
+def distinct(sample: Sample, name: str) -> pl.Series:
+    """A column's values as text, in no order."""
+    return as_text(sample.frame[name].unique().drop_nulls())
+
+
+@remembered
 def usage(sample: Sample, name: str) -> pl.DataFrame:
-    """Each value of a column as text, with its rows and its owners, most frequent first."""
-    pairs = pl.DataFrame({"value": as_text(sample.frame[name]), "owner": sample.owner}).drop_nulls()
-    counted = pairs.group_by("value").agg(rows=pl.len(), owners=pl.col("owner").n_unique())
-    return counted.sort("rows", "value", descending=[True, False])
+    """Each value of a column as text, with its rows and its owners, in no order."""
+    pairs = pl.DataFrame({"value": as_text(sample.frame[name]), "owner": sample.owner})
+    owners = pl.len() if sample.owners == len(sample) else pl.col("owner").n_unique()
+    return pairs.group_by("value").agg(rows=pl.len(), owners=owners).drop_nulls()
 
 
 @remembered
 def common_values(study: Study, name: str) -> pl.Series:
-    return usage(study.real, name).filter(pl.col("owners") >= (1 if is_public(study, name) else FEWEST))["value"]
+    """Most frequent first."""
+    common = usage(study.real, name).filter(pl.col("owners") >= (1 if is_public(study, name) else FEWEST))
+    return common.sort("rows", "value", descending=[True, False])["value"]
 
 
 @remembered
@@ -104,7 +112,7 @@ def categories(sample: Sample) -> dict[str, Binned]:
         common, text = common_values(sample.study, name), as_text(sample.frame[name])
         place = text.cast(pl.Enum(common), strict=False).to_physical().cast(pl.Int32)
         cells = (place + FIRST).fill_null(OTHER) * text.is_not_null()
-        found[name] = Binned(cells.to_numpy(), FIRST + len(common), slice(None))
+        found[name] = Binned(cells.to_numpy(), FIRST + len(common))
     return found
 
 
@@ -140,7 +148,7 @@ def edge_labels(upper_edges: Array, spell: Callable[[float], str] = "{:,.10g}".f
 def cut(values: Array, upper_edges: Array) -> Binned:
     """Blanks first, then a bin up to and including each edge, then the rest."""
     cells = np.where(np.isnan(values), BLANK, 1 + np.searchsorted(upper_edges, values))
-    return Binned(cells.astype(np.int32), len(upper_edges) + 2, slice(None))
+    return Binned(cells.astype(np.int8), len(upper_edges) + 2)
 
 
 @remembered
@@ -149,13 +157,5 @@ def bins(sample: Sample) -> dict[str, Binned]:
     found = {name: cut(values, edges(sample.study, name)) for name, values in numbers(sample).items()}
     for name, binned in categories(sample).items():
         size = min(binned.size, FIRST + MOST_BINS + 2)
-        found[name] = Binned(np.where(binned.cells < size, binned.cells, OTHER), size, slice(None))
+        found[name] = Binned(np.where(binned.cells < size, binned.cells, OTHER).astype(np.int8), size)
     return found
-
-
-def cross(parts: list[Binned], rows: Array) -> Binned:
-    """The joint cells of some rows in several columns."""
-    cells, size = np.zeros(len(rows), np.int64), 1
-    for part in parts:
-        cells, size = cells * part.size + part.cells[rows], size * part.size
-    return Binned(cells, size, rows)

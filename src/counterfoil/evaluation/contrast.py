@@ -1,6 +1,7 @@
 """From sums kept by fold to a score: its value, its interval, and its distance beyond what chance gives."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from counterfoil.arrays import Array
 from counterfoil.evaluation.columns import Binned
-from counterfoil.evaluation.results import Score
+from counterfoil.evaluation.results import Score, Unmeasured
 from counterfoil.evaluation.study import FOLDS, Sample, remembered
 from counterfoil.stats.chance import chance_above_zero
 from counterfoil.stats.distances import total_variation
@@ -50,18 +51,16 @@ class Contrast:
         return gap_score(estimate(1 - self.views).clipped(), self.views - self.by_chance)
 
 
-def contrast(sample: Sample, real: Array, other: Array, distance: Distance = total_variation) -> Contrast:
-    """Compare two sets of sums, each with one entry for each fold."""
+def contrast(real: Array, other: Array, size_ratio: float, distance: Distance = total_variation) -> Contrast:
+    """Compare two sets of sums by fold. `size_ratio` is how many times as many units are behind the real ones."""
     views = distance(np.tensordot(VIEWS, real, 1), np.tensordot(VIEWS, other, 1))
     between_halves = distance(np.tensordot(HALVES, real, 1), np.tensordot(1 - HALVES, real, 1)).mean()
     # Sampling noise goes as the root of 1/n + 1/m, which is 4/n for two halves.
-    return Contrast(views, float(between_halves * np.sqrt(1 + sample.real.units / sample.units) / 2))
+    return Contrast(views, float(between_halves * np.sqrt(1 + size_ratio) / 2))
 
 
-def contrast_cells(
-    sample: Sample, cells_of: Callable[[Sample], Binned], distance: Distance = total_variation
-) -> Contrast:
-    return contrast(sample, cells_of(sample.real).by_fold(sample.real), cells_of(sample).by_fold(sample), distance)
+def contrast_cells(sample: Sample, cells_of: Callable[[Sample], Binned], size_ratio: float) -> Contrast:
+    return contrast(cells_of(sample.real).by_fold(sample.real), cells_of(sample).by_fold(sample), size_ratio)
 
 
 def average(contrasts: Iterable[Contrast]) -> Contrast:
@@ -76,8 +75,10 @@ def beside_holdout(measure: Measure) -> Measure:
     @wraps(measure)
     def both(twin: Sample) -> Score | None:
         score, holdout = once(twin), twin.study.holdout
-        yardstick = once(holdout) if score and holdout else None
-        return score.model_copy(update={"holdout": yardstick.twin}) if score and yardstick else score
+        with suppress(Unmeasured):  # a holdout that is too small to score does not excuse the twin
+            if score and holdout and (yardstick := once(holdout)):
+                return score.model_copy(update={"holdout": yardstick.twin})
+        return score
 
     return both
 

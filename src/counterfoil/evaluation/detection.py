@@ -1,10 +1,11 @@
 """Can boosted trees tell the twin from the real data, and by what?"""
 
 import numpy as np
+import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.evaluation.accounts import first_rows, profiles
-from counterfoil.evaluation.columns import as_number
+from counterfoil.evaluation.columns import as_number, as_text, categories, usage
 from counterfoil.evaluation.contrast import beside_holdout, estimate, gap_score, largest, under_views
 from counterfoil.evaluation.learning import Features, as_matrix, boost, features
 from counterfoil.evaluation.results import Score, Unmeasured
@@ -44,6 +45,24 @@ def _detect(sides: list[tuple[Features, Array]], what: str) -> Score:
 def row_detection(sample: Sample) -> Score:
     chosen = [(side, side.some_rows(ROWS)) for side in (sample.real, sample)]
     return _detect([(features(side, rows), side.fold[rows]) for side, rows in chosen], "rows")
+
+
+def holdout_detection(holdout: Sample) -> Score:
+    """The same, with each category known by how often the two real files together use it.
+
+    The usual codes follow the real file alone. Among very many values, those that happen to be common in it are
+    less so in any other sample, and trees would tell even a random holdout by that.
+    """
+    files, sides = holdout.study.reals, []
+    for side in files:
+        rows = side.some_rows(ROWS)
+        found = features(side, rows)
+        for name in categories(side):
+            counts = pl.concat(usage(file, name) for file in files).group_by("value").agg(pl.sum("rows"))
+            values = as_text(side.frame[name].gather(rows))
+            found[name] = as_number(values.replace_strict(counts["value"], counts["rows"], default=None))
+        sides.append((found, side.fold[rows]))
+    return _detect(sides, "rows")
 
 
 @beside_holdout

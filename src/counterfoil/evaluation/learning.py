@@ -7,8 +7,9 @@ import xgboost as xgb
 
 from counterfoil.arrays import Array
 from counterfoil.evaluation.accounts import calendar, history
-from counterfoil.evaluation.columns import TIMES, as_number, categories, compared, numbers
+from counterfoil.evaluation.columns import as_number, categories, compared, numbers
 from counterfoil.evaluation.study import Sample
+from counterfoil.schema.model import TEMPORAL
 
 # Models are trained side by side, one thread each, which gives the same trees on any machine.
 SETTINGS = {"tree_method": "hist", "max_depth": 6, "learning_rate": 0.25, "nthread": 1, "verbosity": 0}
@@ -25,7 +26,7 @@ def features(sample: Sample, rows: Array, *, with_past: bool = True) -> Features
         if column.type in ("money", "integer"):
             units = found[column.name][:, None] / ROUND_SIZES
             found[f"{column.name} (roundness)"] = (np.abs(units - np.rint(units)) < 1e-6).sum(axis=1)
-        elif column.type in TIMES:
+        elif column.type in TEMPORAL:
             parts = calendar(sample.frame[column.name].gather(rows))
             found |= {f"{column.name} ({name})": as_number(part) for name, part in parts.items()}
     if sample.ledger and with_past:

@@ -11,6 +11,7 @@ from counterfoil.evaluation import (
     detection,
     discrepancy,
     shapes,
+    texts,
     utility,
     validity,
 )
@@ -208,13 +209,13 @@ PRIVACY = {
         attacks.known_payments, "Known payments", "Three of them pick out one twin account.", 0.05
     ),
     "leaked_texts": _verbatim(
-        copies.leaked_texts, "Leaked rare texts", "Values of under 5 people that are in the twin.", 0.01
+        texts.leaked_texts, "Leaked rare texts", "Values of under 5 people that are in the twin.", 0.01
     ),
     "leaked_words": _verbatim(
-        copies.leaked_words, "Leaked rare words", "The same for single words, such as surnames.", 0.01
+        texts.leaked_words, "Leaked rare words", "The same for single words, such as surnames.", 0.01
     ),
     "leaked_identifiers": _verbatim(
-        copies.leaked_identifiers, "Leaked identifiers", "The same for card numbers and the like.", 0.01
+        texts.leaked_identifiers, "Leaked identifiers", "The same for card numbers and the like.", 0.01
     ),
     "outlier_membership": Metric(
         closeness.membership("outliers"),

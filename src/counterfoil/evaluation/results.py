@@ -12,6 +12,7 @@ Status = Literal["pass", "fail", "not measured"]
 Purpose = Literal["testing", "training", "sharing"]
 Interval = Annotated[Estimate, PlainSerializer(Estimate._asdict)]
 
+MOST_COLUMN_CHARTS = 60
 PURPOSES: dict[Purpose, str] = {"testing": "testing software", "training": "training models", "sharing": "sharing"}
 
 

@@ -9,6 +9,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.evaluation import exhibits
 from counterfoil.evaluation.columns import compared
 from counterfoil.evaluation.copies import holdout_overlap
+from counterfoil.evaluation.detection import holdout_detection
 from counterfoil.evaluation.discrepancy import combined
 from counterfoil.evaluation.metrics import BEHAVIOUR, METRICS, SECTIONS
 from counterfoil.evaluation.policy import Policy
@@ -79,11 +80,11 @@ def holdout_doubts(study: Study, policy: Policy) -> list[str]:
     if holdout is None:
         return []
     if holdout.owners < policy.min_holdout:
-        return [f"The holdout has {holdout.owners} {study.unit}, and privacy needs {policy.min_holdout} to pass."]
-    if _beyond(measure(holdout, "detection"), UNLIKE):
+        return [f"The holdout has {holdout.owners} {study.people}, and privacy needs {policy.min_holdout} to pass."]
+    if _beyond(measure(holdout, "detection"), UNLIKE) and _beyond(holdout_detection(holdout), UNLIKE):
         return [
             "Trees tell the holdout from the real data, so it is not a random part of the same data. A twin may then "
-            f"look closer to the real data without copying it. Hold out {study.unit} at random."
+            f"look closer to the real data without copying it. Hold out {study.people} at random."
         ]
     return []
 
@@ -96,34 +97,38 @@ def judged(
     study = next(iter(twins.values())).sample.study
     doubts, faults = holdout_doubts(study, policy), []
     if study.real.owners < FEWEST:
-        faults.append(f"The real data has fewer than {FEWEST} {study.unit}, so any twin shows those people's habits.")
+        faults.append(f"The real data has fewer than {FEWEST} {study.people}, so any twin shows those people's habits.")
     results = []
-    for (name, (sample, file, unjudged)), own in zip(twins.items(), scores, strict=True):
-        too_few = (
-            [f"The twin has fewer than {FEWEST} {study.unit}, too few to clear."] if sample.owners < FEWEST else []
-        )
-        verdicts: dict[Purpose, Verdict] = {
-            "testing": judge("testing", own, policy),
-            "training": judge("training", own, policy),
-            "sharing": judge("sharing", own, policy, faults or too_few, doubts),
-        }
-        if unjudged:
-            verdicts["sharing"].reasons.insert(
-                0, f"Ignored, so not checked: {listed(unjudged)}. Remove before sharing."
-            )
+    for (name, twin), own in zip(twins.items(), scores, strict=True):
+        verdicts = _verdicts(twin, own, policy, faults, doubts)
         by_section = {key: {k: own[k] for k in section.metrics if k in own} for key, section in SECTIONS.items()}
         results.append(
             TwinResult(
                 name=name,
-                file=file,
+                file=twin.file,
                 verdicts=verdicts,
                 scores={key: section for key, section in by_section.items() if section},
-                columns=exhibits.column_reports(sample, treatment),
-                samples=exhibits.samples(sample) if verdicts["sharing"].status == "pass" else [],
+                columns=exhibits.column_reports(twin.sample, treatment),
+                samples=exhibits.samples(twin.sample) if verdicts["sharing"].status == "pass" else [],
             )
         )
     _rank(results, policy)
     return results, faults + doubts
+
+
+def _verdicts(
+    twin: Twin, scores: dict[str, Score], policy: Policy, faults: list[str], doubts: list[str]
+) -> dict[Purpose, Verdict]:
+    if not faults and twin.sample.owners < FEWEST:
+        faults = [f"The twin has fewer than {FEWEST} {twin.sample.study.people}, too few to clear."]
+    sharing = judge("sharing", scores, policy, faults, doubts)
+    if twin.unjudged:
+        sharing.reasons.insert(0, f"Ignored, so not checked: {listed(twin.unjudged)}. Remove before sharing.")
+    return {
+        "testing": judge("testing", scores, policy),
+        "training": judge("training", scores, policy),
+        "sharing": sharing,
+    }
 
 
 def _rank(results: list[TwinResult], policy: Policy) -> None:

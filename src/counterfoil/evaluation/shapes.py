@@ -3,14 +3,15 @@
 import numpy as np
 
 from counterfoil.arrays import Array
-from counterfoil.evaluation.columns import BLANK, Binned, bins, categories, numbers
+from counterfoil.evaluation.columns import BLANK, bins, categories, numbers
 from counterfoil.evaluation.contrast import VIEWS, Contrast, average, beside_holdout, contrast, estimate, largest
 from counterfoil.evaluation.results import Score
-from counterfoil.evaluation.study import Sample, Study, remembered
+from counterfoil.evaluation.study import FOLDS, Sample, Study, remembered
+from counterfoil.prepare.rarity import count_units
 from counterfoil.stats.distances import chi_square, kolmogorov_smirnov, total_variation
 
 GRID = 1024  # KS is taken at this many real quantiles and just below each, so it is within 1/1024 of exact
-ROWS = 200_000
+FEWEST_FILLED = 20  # units; with fewer, a mostly blank column's shape is too noisy to be the worst
 
 
 @remembered
@@ -25,21 +26,22 @@ def _grid(study: Study, name: str) -> Array:
 def _filled_counts(sample: Sample, name: str) -> Array:
     if name in categories(sample):
         return categories(sample)[name].by_fold(sample)[:, BLANK + 1 :]
-    values, grid, rows = numbers(sample)[name], _grid(sample.study, name), _rows(sample)
-    rows = rows[~np.isnan(values[rows])]
-    return Binned(np.searchsorted(grid, values[rows]), len(grid) + 1, rows).by_fold(sample)
+    values, upper_edges = numbers(sample)[name], np.append(_grid(sample.study, name), np.inf)
+    # Blanks sort after infinity, so they are in no cell.
+    up_to = [np.sort(values[rows]).searchsorted(upper_edges, "right") for rows in _rows_by_fold(sample)]
+    return np.diff(up_to, prepend=0)
 
 
 @remembered
-def _rows(sample: Sample) -> Array:
-    return sample.some_rows(ROWS)
+def _rows_by_fold(sample: Sample) -> list[Array]:
+    return [np.flatnonzero(sample.fold == fold) for fold in range(FOLDS)]
 
 
 @remembered
 def shape(sample: Sample, name: str) -> Contrast:
     """KS for a number or a time, total variation for a category. Blanks have a score of their own."""
     distance = total_variation if name in categories(sample) else kolmogorov_smirnov
-    return contrast(sample, _filled_counts(sample.real, name), _filled_counts(sample, name), distance)
+    return contrast(_filled_counts(sample.real, name), _filled_counts(sample, name), sample.size_ratio, distance)
 
 
 @remembered
@@ -65,7 +67,7 @@ def column_shapes(sample: Sample) -> Score:
 @beside_holdout
 def worst_column(sample: Sample) -> Score:
     """The column whose shape or share of blanks is furthest beyond chance, which an average would hide."""
-    scores = {name: shape(sample, name).similarity() for name in bins(sample)}
+    scores = {name: shape(sample, name).similarity() for name in bins(sample) if not _is_sparse(sample, name)}
     scores |= {f"{name} (blanks)": _blanks(sample, name).similarity() for name in bins(sample)}
     name = max(scores, key=lambda name: scores[name].gap or 0)
     # It was picked as the worst of many, so chance has had many tries.
@@ -73,10 +75,19 @@ def worst_column(sample: Sample) -> Score:
     return scores[name].model_copy(update={"note": name, "p_value": p_value})
 
 
+def _is_sparse(sample: Sample, name: str) -> bool:
+    """Whether the real file, or a real sample of this one's size, fills the column for only a few of its units."""
+    real = sample.real
+    if not _binned_counts(real, name)[:, BLANK].any():
+        return False
+    filled = count_units(real.unit[bins(real)[name].cells != BLANK])
+    return filled < min(real.units / 2, FEWEST_FILLED * max(sample.size_ratio, 1))
+
+
 def _blanks(sample: Sample, name: str) -> Contrast:
     counts = [_binned_counts(side, name) for side in (sample.real, sample)]
     real, own = (np.add.reduceat(side, [BLANK, BLANK + 1], axis=1) for side in counts)
-    return contrast(sample, real, own)
+    return contrast(real, own, sample.size_ratio)
 
 
 @beside_holdout

@@ -26,7 +26,7 @@ class Study:
     def __init__(self, real: pl.DataFrame, holdout: pl.DataFrame | None, schema: Schema, seed: int) -> None:
         self.schema, self.seed = schema, seed
         self.is_ledger = schema.shape == "ledger"
-        self.unit = "accounts" if self.is_ledger or schema.roles.account else "rows"
+        self.people = "accounts" if self.is_ledger or schema.roles.account else "rows"  # their name in messages
         self.memory: dict[Any, Any] = {}
         self.real = Sample(self, real, "real")
         self.holdout = None if holdout is None else Sample(self, holdout, "holdout")
@@ -57,9 +57,9 @@ class Sample:
         self.owner = owners(frame, self.schema) if self.ledger is None else self.ledger.account.astype(np.int64)
         self.owners = int(self.owner.max()) + 1
         # Intervals leave out one fold at a time. Accounts stay whole, unless there are too few to fill the folds.
-        unit = self.owner if self.owners >= FOLDS else np.arange(frame.height)
-        self.units = int(unit.max()) + 1
-        self.fold = (self.rng("folds").permutation(self.units) % FOLDS)[unit]
+        self.unit = self.owner if self.owners >= FOLDS else np.arange(frame.height)
+        self.units = int(self.unit.max()) + 1
+        self.fold = (self.rng("folds").permutation(self.units) % FOLDS)[self.unit]
 
     def __len__(self) -> int:
         return self.frame.height
@@ -67,6 +67,11 @@ class Sample:
     @property
     def real(self) -> "Sample":
         return self.study.real
+
+    @property
+    def size_ratio(self) -> float:
+        """How many times as large the real data is."""
+        return self.real.units / self.units
 
     def rng(self, purpose: str) -> np.random.Generator:
         return self.study.rng(f"{self.part} {purpose}")

@@ -59,7 +59,7 @@ class Task:
         filled = numbers(real).get(label, np.zeros(0))
         filled = filled[~np.isnan(filled)]
         if self.classes < 2 and len(np.unique(filled)) < 2:
-            raise Unmeasured(f"{label!r} has fewer than two values that enough {study.unit} share")
+            raise Unmeasured(f"{label!r} has fewer than two values that enough {study.people} share")
         # One huge value would otherwise decide R².
         self._bounds = np.quantile(filled, [0.005, 0.995]) if len(filled) else None
         self._texts = [

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from counterfoil.arrays import Array
-from counterfoil.evaluation.columns import categories
+from counterfoil.evaluation.columns import categories, compared
 from counterfoil.evaluation.contrast import VIEWS, Measure, estimate, gap_score, under_views
 from counterfoil.evaluation.results import Score, Unmeasured
 from counterfoil.evaluation.study import FOLDS, Sample, Study, remembered
@@ -18,6 +18,7 @@ from counterfoil.stats.chance import chance_above_zero
 from counterfoil.stats.intervals import Estimate
 
 TREE_ROWS = 100_000  # training rows, times the trees that one round grows
+CELLS = 6_000_000  # training rows, times the columns
 FEWEST_ROWS = 10_000
 TEST_ROWS = 50_000
 SMALLER = 5  # models other than the main one learn from a fifth as many rows
@@ -64,7 +65,8 @@ def _test(study: Study, name: str) -> Examples:
 def _training(sample: Sample, name: str, share: int) -> Examples:
     task = _task(sample.study, name)
     trees = task.classes if task.kind == "many-class" else 1
-    return task.examples(sample, max(TREE_ROWS // trees, FEWEST_ROWS) // share)
+    rows = min(TREE_ROWS // trees, CELLS // len(compared(sample.study)))
+    return task.examples(sample, max(rows, FEWEST_ROWS) // share)
 
 
 def _tested(study: Study, name: str, train: Examples, model: dict[str, Any]) -> Callable[[Array], float]:

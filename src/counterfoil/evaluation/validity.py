@@ -1,6 +1,7 @@
 """Rows that the real data could not hold. Each kind is counted apart, so that no average hides one."""
 
 from collections.abc import Callable
+from functools import reduce
 
 import numpy as np
 import polars as pl
@@ -13,6 +14,7 @@ from counterfoil.evaluation.results import Score
 from counterfoil.evaluation.study import Sample, Study, remembered
 from counterfoil.prepare.rules import Rule, find_rules
 from counterfoil.schema.booking import gaps
+from counterfoil.schema.model import NUMERIC
 
 # For each column or rule that a test applies to, the rows that break it.
 Broken = dict[str, Array]
@@ -39,14 +41,14 @@ def _measure(test: Test, *, learned: bool) -> Measure:
 
 
 def _any(broken: Broken, sample: Sample) -> Hits:
-    return Hits(np.any(list(broken.values()), axis=0), sample.owner)
+    return Hits(reduce(np.logical_or, broken.values(), np.zeros(len(sample), bool)), sample.owner)
 
 
 def _wrong_type(sample: Sample) -> Broken:
     broken = {}
     for column in compared(sample.study):
         values = sample.frame[column.name]
-        if column.type in ("integer", "money", "float") and values.dtype.is_float():
+        if column.type in NUMERIC and values.dtype.is_float():
             array = values.to_numpy()
             broken[column.name] = np.isinf(array)
             if column.type != "float":
@@ -69,7 +71,7 @@ def _wrong_sign(sample: Sample) -> Broken:
     broken = {}
     for column in compared(sample.study):
         # A balance follows from the amounts, and may be the first to go overdrawn.
-        if column.type in ("integer", "money", "float") and column.name != sample.schema.roles.balance:
+        if column.type in NUMERIC and column.name != sample.schema.roles.balance:
             real, values = numbers(sample.real)[column.name], numbers(sample)[column.name]
             if not (real < 0).any() or not (real > 0).any():
                 broken[column.name] = values > 0 if (real < 0).any() else values < 0
@@ -148,7 +150,7 @@ def _changing_attributes(sample: Sample) -> Broken:
 def _time_steps(sample: Sample) -> Array:
     """The time since the account's row above in the file, for each row in booking order."""
     assert sample.ledger
-    written = np.lexsort([sample.ledger.order, sample.owner])
+    written = np.argsort(sample.owner * len(sample) + sample.ledger.order, kind="stable")  # nearly sorted already
     steps = np.empty(len(sample))
     steps[written] = np.diff(as_number(sample.frame[sample.schema.roles.time or ""])[written], prepend=np.nan)
     steps[written[~_follows_own_row(sample)]] = 0

@@ -1,5 +1,6 @@
 """An evaluation as a page, and in the terminal."""
 
+import math
 from dataclasses import dataclass
 
 from rich import box
@@ -8,12 +9,24 @@ from rich.table import Table
 from rich.text import Text
 
 from counterfoil.evaluation.metrics import SECTIONS
-from counterfoil.evaluation.results import PURPOSES, Chart, Check, Evaluation, Score, Status, TwinResult, spell
+from counterfoil.evaluation.results import (
+    MOST_COLUMN_CHARTS,
+    PURPOSES,
+    Chart,
+    Check,
+    ColumnReport,
+    Evaluation,
+    Score,
+    Status,
+    TwinResult,
+    spell,
+)
 from counterfoil.report.page import NOT_MEASURED, render
 from counterfoil.stats.intervals import Estimate
 
 COLOURS: dict[Status, str] = {"pass": "green", "fail": "bold red", "not measured": "yellow"}
 PIPED_WIDTH = 140
+OPEN_COLUMNS, OPEN_CHARTS = 20, 12  # of a wide file; the others are folded away
 
 
 @dataclass(frozen=True)
@@ -93,6 +106,10 @@ def _details(twin: TwinResult, section: str) -> list[tuple[str, dict[str, str]]]
     ]
 
 
+def _worst_first(columns: list[ColumnReport]) -> list[ColumnReport]:
+    return sorted(columns, key=lambda column: column.shape.value if column.shape else math.inf)
+
+
 def html(results: Evaluation) -> str:
     return render(
         "evaluation.html",
@@ -105,6 +122,10 @@ def html(results: Evaluation) -> str:
         cell=cell,
         series=_series,
         details=_details,
+        is_wide=sum(bool(column.shape) for column in results.twins[0].columns) > MOST_COLUMN_CHARTS,
+        worst_first=_worst_first,
+        open_columns=OPEN_COLUMNS,
+        open_charts=OPEN_CHARTS,
     )
 
 

@@ -37,5 +37,5 @@ def render(template: str, *, title: str, **values: Any) -> str:
 
 def write_text(text: str, path: str | Path) -> None:
     """Write a page, or its JSON, whole or not at all."""
-    with atomic(Path(path)) as scratch:
+    with atomic(Path(path).expanduser()) as scratch:
         scratch.write_text(text, encoding="utf-8")

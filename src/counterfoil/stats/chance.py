@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import betainc, stdtr
 
 from counterfoil.arrays import Array
-from counterfoil.stats.intervals import Estimate, wilson
+from counterfoil.stats.intervals import Estimate, jackknife_error, wilson
 
 
 def share(hits: Array, owners: Array) -> Estimate:
@@ -39,9 +39,8 @@ def chance_of_more_hits(hits: Array, control: Array, control_owners: Array) -> f
 
 def chance_above_zero(value: float, without_each: Array) -> float:
     """The one-sided p-value of a statistic, from what it is with each group of the data left out in turn."""
-    count = len(without_each)
-    error = np.sqrt((count - 1) * np.var(without_each))
-    return float(stdtr(count - 1, -value / error)) if error else float(value <= 0)
+    error = jackknife_error(without_each)
+    return float(stdtr(len(without_each) - 1, -value / error)) if error else float(value <= 0)
 
 
 def _binomial_tail(values: Array, control: Array, lump: float, control_weight: float = 1) -> float:

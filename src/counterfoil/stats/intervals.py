@@ -1,6 +1,6 @@
 """Confidence intervals, for shares and for any statistic."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -33,11 +33,11 @@ def around(value: float, error: float, confidence: float = CONFIDENCE) -> Estima
     return Estimate(float(value), float(value - margin), float(value + margin))
 
 
-def wilson(hits: float, trials: float, confidence: float = CONFIDENCE) -> Estimate:
+def wilson(hits: float, trials: float) -> Estimate:
     """Wilson's (1927) interval for a share, which stays sound at no hits and at all hits."""
     if not trials:
         return Estimate(0.0, 0.0, 1.0)
-    share, pull = hits / trials, z_for(confidence) ** 2 / trials
+    share, pull = hits / trials, z_for(CONFIDENCE) ** 2 / trials
     centre = (share + pull / 2) / (1 + pull)
     margin = (pull * share * (1 - share) + pull**2 / 4) ** 0.5 / (1 + pull)
     return Estimate(share, min(share, centre - margin), max(share, centre + margin)).clipped()
@@ -51,35 +51,17 @@ def difference(first: Estimate, second: Estimate) -> Estimate:
     return Estimate(value, float(value - below), float(value + above))
 
 
-def resamples(size: int, rng: np.random.Generator, rounds: int, groups: Array | None = None) -> Iterator[Array]:
-    """Bootstrap weights: how often each row is drawn. Rows with the same code in `groups` are drawn together."""
-    groups = np.arange(size) if groups is None else np.unique(groups, return_inverse=True)[1]
-    count = int(groups.max()) + 1
+def resamples(size: int, rng: np.random.Generator, rounds: int) -> Iterator[Array]:
+    """Bootstrap weights: how often each row is drawn."""
     for _ in range(rounds):
-        yield np.bincount(rng.integers(count, size=count), minlength=count)[groups].astype(float)
+        yield np.bincount(rng.integers(size, size=size), minlength=size).astype(float)
 
 
-def bootstrap(
-    statistic: Callable[[Array], float],
-    size: int,
-    rng: np.random.Generator,
-    *,
-    groups: Array | None = None,
-    rounds: int = 200,
-    confidence: float = CONFIDENCE,
-) -> Estimate:
-    """The percentile interval of `statistic(weights)` over `size` rows. A round that gives NaN is left out."""
-    value = float(statistic(np.ones(size)))
-    drawn = np.array([statistic(weights) for weights in resamples(size, rng, rounds, groups)])
-    drawn = drawn[np.isfinite(drawn)]
-    if not len(drawn):
-        return Estimate(value, value, value)
-    low, high = np.quantile(drawn, [0.5 - confidence / 2, 0.5 + confidence / 2])
-    return Estimate(value, min(value, float(low)), max(value, float(high)))
+def jackknife_error(without_each: Array) -> float:
+    return float(np.sqrt((len(without_each) - 1) * np.var(without_each)))
 
 
-def jackknife(value: float, without_each: Array, confidence: float = CONFIDENCE) -> Estimate:
+def jackknife(value: float, without_each: Array) -> Estimate:
     """The interval of a value, from what it is with each of a few equal groups of the data left out in turn."""
-    count = len(without_each)
-    margin = stdtrit(count - 1, 0.5 + confidence / 2) * np.sqrt((count - 1) * np.var(without_each))
+    margin = stdtrit(len(without_each) - 1, 0.5 + CONFIDENCE / 2) * jackknife_error(without_each)
     return Estimate(float(value), float(value - margin), float(value + margin))
