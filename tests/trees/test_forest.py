@@ -12,15 +12,15 @@ from counterfoil.trees.forest import FEWEST_FOR_VECTORS, Forest
 @pytest.fixture(scope="module")
 def trained():
     rng = np.random.default_rng(0)
-    features = rng.integers(256, size=(6, 3000), dtype=np.uint8)
-    answers = rng.random(3000) < (features[0] / 255) ** (1 + (features[3] > 99))
+    features = rng.integers(256, size=(6, 5000), dtype=np.uint8)
+    answers = rng.random(5000) < (features[0] / 255) ** (1 + (features[3] > 99))
     matrix = xgb.DMatrix(features.T.astype(np.float32), answers)
     booster = xgb.train(boosting.SETTINGS | {"max_leaves": 64}, matrix, 20)
     trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
     return boosting._as_forest(trees, np.arange(6), 6), features, booster.predict(matrix, output_margin=True)
 
 
-@pytest.mark.parametrize("rows", [1, FEWEST_FOR_VECTORS - 1, FEWEST_FOR_VECTORS, 3000])
+@pytest.mark.parametrize("rows", [1, FEWEST_FOR_VECTORS - 1, FEWEST_FOR_VECTORS, 5000])
 def test_the_evaluator_gives_what_xgboost_gives(trained, rows):
     forest, features, expected = trained
     np.testing.assert_allclose(forest.margins(features[:, :rows]), expected[:rows], atol=1e-5)

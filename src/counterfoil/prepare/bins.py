@@ -4,6 +4,7 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
+from numba import njit
 from scipy.ndimage import uniform_filter1d
 
 from counterfoil.arrays import Array
@@ -54,7 +55,7 @@ class NumberBins(Record):
 
     def index(self, values: Array) -> Array:
         """The nearest bin of each value; -1 for a blank."""
-        return np.where(np.isnan(values), -1, self._borders.searchsorted(values))
+        return _places(self._borders, np.ravel(values).astype(np.float64)).reshape(np.shape(values))
 
     @cached_property
     def _borders(self) -> Array:
@@ -83,6 +84,20 @@ class NumberBins(Record):
         return np.where(bins < 0, np.nan, self.values(bins, ticks))
 
 
+@njit(cache=True, nogil=True)
+def _places(borders: Array, values: Array) -> Array:
+    """As `searchsorted`, with -1 for NaN. Halving for all values at once is several times as fast on values in no order."""
+    places, left = np.zeros(len(values), np.int64), len(borders) + 1
+    while left > 1:
+        half = left >> 1
+        for row in range(len(values)):
+            places[row] += half * (borders[np.uint64(places[row] + half - 1)] < values[row])
+        left -= half
+    for row in range(len(values)):
+        places[row] -= np.isnan(values[row])
+    return places
+
+
 def _spikes(distinct: Array, counts: Array, public: Array, wanted: int) -> Array:
     """Which distinct values get a bin of their own."""
     if len(distinct) <= MOST_LISTED:
@@ -109,7 +124,7 @@ def _ranges(ticks: Array, units: Array, spikes: Array, wanted: float) -> Array:
     edges = np.unique([roundest(ticks[max(c - s - 1, 0)] + 1, ticks[c + s]) for c, s in zip(cuts, slack, strict=True)])
 
     def enough(start: int, end: int) -> bool:
-        return len(set(units[start:end][:4096].tolist())) >= FEWEST
+        return any(len(set(units[start:end][:head].tolist())) >= FEWEST for head in (2 * FEWEST, 4096))
 
     ranges: list[tuple[float, float]] = []
     breaks = [0]

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from scipy.special import expit
 
 from counterfoil.arrays import Array
 from counterfoil.trees.forest import Forest
 
 FOLDS = 6  # fold 0 is held out
-MOST_DECISIONS = 300_000
+ALWAYS_USED, MOST_DECISIONS = 100_000, 220_000
+HARD, LEAST_WORTH = 0.3, 0.1  # a decision whose rate is this far from its answer is always worth its place
 SETTINGS = {
     "objective": "binary:logistic",
     "tree_method": "hist",
@@ -23,6 +25,7 @@ SETTINGS = {
     # Models are trained side by side instead, which scales better and gives the same trees on any machine.
     "nthread": 1,
 }
+PLENTY = 200_000  # decisions, by weight; the held-out ones would add too little to be worth a second matrix
 FEW_RARE_DECISIONS = 150
 ROUNDS_PER_CHECK = 4
 LEAST_GAIN = 3e-4  # share of the loss, per check
@@ -30,20 +33,31 @@ LEAST_GAIN = 3e-4  # share of the loss, per check
 
 @dataclass(frozen=True)
 class Recipe:
-    most_decisions: float
+    most_decisions: float  # by weight
     learning_rate: float
     leaves: int
     shrinkage: float
     rounds: int
     patience: int  # checks without a gain
     refit: bool  # start again with the held-out fold included, rather than go on with it
+    further: float  # the share of rounds that each step of eagerness adds
+
+    def settings(self, eagerness: float) -> dict[str, Any]:
+        caution = max(1 - eagerness, 0)
+        return SETTINGS | {
+            "learning_rate": self.learning_rate,
+            "max_leaves": self.leaves // (1 + round(3 * caution)),
+            "reg_lambda": self.shrinkage + 3 * caution,
+            "min_child_weight": 0.1 + caution,
+            "min_split_loss": 2 * caution,
+        }
 
 
 # Few decisions are cheap to learn from and each one counts, so they get small steps.
 RECIPES = (
-    Recipe(5_000, 0.12, 32, 1, rounds=200, patience=5, refit=True),
-    Recipe(40_000, 0.15, 32, 3, rounds=200, patience=2, refit=True),
-    Recipe(np.inf, 0.4, 64, 15, rounds=64, patience=2, refit=False),
+    Recipe(5_000, 0.12, 32, 1, rounds=200, patience=5, refit=True, further=0.6),
+    Recipe(40_000, 0.15, 32, 3, rounds=200, patience=2, refit=True, further=0.6),
+    Recipe(np.inf, 0.4, 64, 15, rounds=64, patience=2, refit=False, further=0.3),
 )
 
 
@@ -70,26 +84,40 @@ def folds_of(units: Array, rng: np.random.Generator) -> Array:
 
 @dataclass(frozen=True)
 class Decisions:
-    """Training examples: features (width, rows), the answers, their starting margins and their folds."""
+    """Training examples: features (width, rows), the answers, their starting margins, folds and weights."""
 
     features: Array
     answers: Array
     margins: Array
     folds: Array
+    weights: Array
 
     def take(self, rows: Array) -> "Decisions":
-        return Decisions(self.features[:, rows], self.answers[rows], self.margins[rows], self.folds[rows])
+        return Decisions(*(values[..., rows] for values in vars(self).values()))
 
 
-def affordable(rows: Array, features: Array, rare: int | None) -> Array:
-    """Which decisions to train on, given the row of each: those of evenly spread rows, and of all rare ones."""
-    return evenly_spread(features, MOST_DECISIONS / max(len(rows), 1), rare)[rows]
+def affordable(rows: Array, answers: Array, margins: Array, features: Array, rare: int | None) -> Array:
+    """The weight of each decision, given its row; 0 for those that are left out. Rare rows are all kept.
+
+    Among many, a decision that its margin already gets right says little, so a few of those stand for the rest.
+    """
+    if len(rows) <= ALWAYS_USED:
+        return np.ones(len(rows), np.float32)
+    worth = np.clip(np.abs(answers - expit(margins)) / HARD, LEAST_WORTH, 1, dtype=np.float32)
+    is_rare = np.zeros(len(rows), bool) if rare is None else features[rare, rows] > 0
+    kept = _spread(features.shape[1])[rows] < worth * min(MOST_DECISIONS / worth.sum(), 1)
+    return np.where(is_rare, 1, kept / worth).astype(np.float32)
 
 
 def evenly_spread(features: Array, share: float, rare: int | None) -> Array:
     """Marks a share of the rows, and all rare ones."""
-    kept = np.arange(features.shape[1]) * 0.6180339887498949 % 1 < share
+    kept = _spread(features.shape[1]) < share
     return kept if rare is None else kept | (features[rare] > 0)
+
+
+def _spread(count: int) -> Array:
+    """Numbers from 0 to 1 that no stretch of rows has too many or too few of."""
+    return np.arange(count) * 0.6180339887498949 % 1
 
 
 def boost(decisions: Decisions, training: Training, rare: int | None) -> Forest:
@@ -120,46 +148,42 @@ def _boost(decisions: Decisions, training: Training) -> tuple[Forest, float]:
     import xgboost as xgb  # slow to import, and sampling does not need it
 
     def matrix(rows: Array) -> Any:
-        features = decisions.features[varying].T[rows].astype(np.float32, order="C")
-        return xgb.DMatrix(features, decisions.answers[rows], base_margin=decisions.margins[rows], nthread=1)
+        features, own = decisions.features[varying].T[rows].astype(np.float32, order="C"), decisions.margins[rows]
+        return xgb.DMatrix(
+            features, decisions.answers[rows], base_margin=own, weight=decisions.weights[rows], nthread=1
+        )
 
-    recipe, caution = next(r for r in RECIPES if len(held) <= r.most_decisions), max(1 - training.eagerness, 0)
-    settings = SETTINGS | {
-        "learning_rate": recipe.learning_rate,
-        "max_leaves": recipe.leaves // (1 + round(3 * caution)),
-        "reg_lambda": recipe.shrinkage + 3 * caution,
-        "min_child_weight": 0.1 + caution,
-        "min_split_loss": 2 * caution,
-    }
-    train, check, sign = matrix(~held), matrix(held), np.where(decisions.answers[held], -1, 1).astype(np.float32)
+    def loss_of(margins: Array) -> float:
+        return float(np.logaddexp(0, np.where(decisions.answers[held], -margins, margins)) @ decisions.weights[held])
+
+    count = decisions.weights.sum()
+    recipe = next(recipe for recipe in RECIPES if count <= recipe.most_decisions)
+    settings, train, check = recipe.settings(training.eagerness), matrix(~held), matrix(held)
     booster = xgb.Booster(settings, [train, check])
-    best_loss, best_rounds, stale = np.logaddexp(0, sign * decisions.margins[held]).sum(), 0, 0
+    best_loss, best_rounds, stale = loss_of(decisions.margins[held]), 0, 0
     for rounds in range(1, recipe.rounds + 1):
         booster.update(train, rounds)
         late = time.monotonic() > training.deadline
         if rounds % ROUNDS_PER_CHECK and not late:
             continue
-        loss = np.logaddexp(0, sign * booster.predict(check, output_margin=True)).sum()
         stale += 1
-        if loss < best_loss * (1 - LEAST_GAIN):
+        if (loss := loss_of(booster.predict(check, output_margin=True))) < best_loss * (1 - LEAST_GAIN):
             best_loss, best_rounds, stale = loss, rounds, 0
         if stale == recipe.patience or late:
             break
     if not best_rounds:
-        return Forest.empty(width), float(best_loss)
+        return Forest.empty(width), best_loss
 
-    booster = booster[:best_rounds]
-    more = int(best_rounds * (1 + 0.6 * training.eagerness if recipe.refit else 0.3 * training.eagerness))
-    if more and not late:
-        everything = matrix(np.ones_like(held))
-        longer = xgb.Booster(settings, [everything], model_file=None if recipe.refit else booster)
-        for rounds in range(more):
-            if time.monotonic() > training.deadline:
-                break
-            longer.update(everything, rounds)
-        booster = longer if longer.num_boosted_rounds() >= best_rounds else booster
-    trees = json.loads(booster.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
-    return _as_forest(trees, varying, width), float(best_loss)
+    wanted, best = int(best_rounds * (1 + recipe.further * training.eagerness)), booster[:best_rounds]
+    if (recipe.refit or wanted > best_rounds) and not late:
+        if count < PLENTY:
+            train = matrix(np.ones_like(held))
+            booster = xgb.Booster(settings, [train], model_file=None if recipe.refit else best)
+        while (rounds := booster.num_boosted_rounds()) < wanted and time.monotonic() < training.deadline:
+            booster.update(train, rounds)
+        best = booster[: min(wanted, rounds)] if rounds >= best_rounds else best
+    trees = json.loads(best.save_raw("json"))["learner"]["gradient_booster"]["model"]["trees"]
+    return _as_forest(trees, varying, width), best_loss
 
 
 def _as_forest(trees: list[dict[str, Any]], varying: Array, width: int) -> Forest:

@@ -74,7 +74,8 @@ class Conditional(Record):
         answers = bins[rows] >= nodes[at, descent.SPLIT]
         context, prior, margins = best_prior(given.features, rows, at, answers, stand_ins, training)
 
-        used = affordable(rows, given.features, training.rare) & np.isnan(stand_ins)[at]
+        weights = affordable(rows, answers, margins, given.features, training.rare)
+        used = np.flatnonzero((weights > 0) & np.isnan(stand_ins)[at])
         rows, at, answers, margins = rows[used], at[used], answers[used], margins[used]
         own = descent.NODE_FEATURES + len(anchors)
         features = np.empty((own + len(given.features), len(rows)), np.uint8)
@@ -83,7 +84,7 @@ class Conditional(Record):
         rare = None if training.rare is None else own + training.rare
         forest = Forest.empty(len(features))
         if len(features) > descent.NODE_FEATURES:
-            forest = boost(Decisions(features, answers, margins, training.folds[rows]), training, rare)
+            forest = boost(Decisions(features, answers, margins, training.folds[rows], weights[used]), training, rare)
         return cls(nodes=nodes, roots=roots, rare=training.rare, prior=prior, context=context, lean=lean, forest=forest)
 
     def leaning(self, margin: float) -> "Conditional":

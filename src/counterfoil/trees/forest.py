@@ -10,7 +10,7 @@ from pydantic import model_validator
 from counterfoil.arrays import Array
 from counterfoil.store.record import Record, Stored
 
-BATCH = 512  # rows whose features stay in the first-level cache
+BATCH = 2048  # rows whose features stay in the second-level cache
 FEWEST_FOR_VECTORS = 48
 UNREACHED = -1
 MOST_NODES = 256  # in a tree
@@ -126,7 +126,7 @@ def add_trees(forest: tuple[Array, ...], features: Array, count: int, total: Arr
     for tree in range(len(starts) - 1):
         first, marks[0], parted = starts[tree], 0, False
         for node in range(first, starts[tree + 1]):
-            mark, child, which, limit = marks[node - first], left[node], feature[node], threshold[node]
+            mark, child, which, limit = marks[node - first], left[node], np.uint64(feature[node]), threshold[node]
             if not child:
                 if mark != UNREACHED:
                     leaves[mark] = value[node]
@@ -136,13 +136,13 @@ def add_trees(forest: tuple[Array, ...], features: Array, count: int, total: Arr
                 marks[child], marks[child + 1] = UNREACHED, mark
             else:
                 marks[child], marks[child + 1] = mark, child + 1
-                here, there, column = np.uint8(mark), np.uint8(child + 1), features[which]
+                here, there = np.uint8(mark), np.uint8(child + 1)
                 if parted:
                     for row in range(count):
-                        at[row] = there if (at[row] == here) & (column[row] > limit) else at[row]
+                        at[row] = there if (at[row] == here) & (features[which, row] > limit) else at[row]
                 else:
                     for row in range(count):
-                        at[row] = there if column[row] > limit else here
+                        at[row] = there if features[which, row] > limit else here
                 parted = True
         if parted:
             for row in range(count):

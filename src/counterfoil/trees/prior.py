@@ -20,19 +20,22 @@ def best_prior(
     size = len(stand_ins)
     yes, total = np.bincount(at, answers, size), np.bincount(at, minlength=size)
     base = np.where(np.isnan(stand_ins), (yes + 0.1) / (total + 0.2), stand_ins)
-    best: tuple[int | None, Array, Array] = None, _logit(base)[None], _logit(base)[at]
+    best: tuple[int | None, Array, Array, Array] = None, _logit(base)[None], _logit(base), at
     best_loss = (1 - CONTEXT_GAIN) * _loss(base, yes, total)
+    folds = training.folds[rows].astype(np.int64)
     for context in training.contexts:
-        cells, cell = np.unique(features[context, rows].astype(np.int64) * size + at, return_inverse=True)
-        slot, shape = training.folds[rows].astype(np.int64) * len(cells) + cell, (FOLDS, len(cells))
+        key = features[context][rows].astype(np.int64) * size + at
+        cells = np.flatnonzero(seen := np.bincount(key) > 0)
+        slot, shape = folds * len(cells) + (np.cumsum(seen) - 1)[key], (FOLDS, len(cells))
         yes, total = (np.bincount(slot, weights, FOLDS * len(cells)).reshape(shape) for weights in (answers, None))
         for strength in PRIOR_STRENGTHS:
             elsewhere = _shrunk(yes.sum(0) - yes, total.sum(0) - total, base[cells % size], strength)
             if (loss := _loss(elsewhere, yes, total)) < best_loss:
                 table = np.tile(base, 256)
                 table[cells] = _shrunk(yes.sum(0), total.sum(0), base[cells % size], strength)
-                best_loss, best = loss, (context, _logit(table).reshape(256, size), _logit(elsewhere).ravel()[slot])
-    return best
+                best_loss, best = loss, (context, _logit(table).reshape(256, size), _logit(elsewhere).ravel(), slot)
+    context_used, table, margins, slots = best
+    return context_used, table, margins[slots]
 
 
 def _shrunk(yes: Array, total: Array, base: Array, strength: float) -> Array:

@@ -15,6 +15,7 @@ from counterfoil.generators.chain.steps import Plan, Step, add_column
 from counterfoil.generators.chain.views import Rows
 from counterfoil.generators.jobs import fit_all, part_of
 from counterfoil.generators.settings import FitSettings
+from counterfoil.parallel import in_order
 from counterfoil.prepare.table import Conditions, Table
 from counterfoil.progress import track
 from counterfoil.store.record import Record
@@ -64,10 +65,13 @@ class Chain(Record):
                 planner.add(COMPONENT, mixture.components)
                 order.insert(len(leading), COMPONENT)
 
+        def planned(name: str) -> Plan:
+            earlier = order[: order.index(name)]
+            return Plan(name=name, bins=planner.bins(name)) if name in given else planner.plan(name, earlier)
+
         rows, plans, repeats = Rows(len(table)), [], {}
-        for place, name in enumerate(order):
+        for name, plan in zip(order, in_order(planned, order), strict=True):
             values = planner.table.columns[name]
-            plan = Plan(name=name, bins=planner.bins(name)) if name in given else planner.plan(name, order[:place])
             plan.ordinary = ordinary if name == label else None
             if mixture and name in mixture.guesses and not plan.baseline:
                 plan.guess = mixture.guesses[name]

@@ -55,9 +55,9 @@ class Timing(Record):
         if not parts:
             return cls(forest=Forest.empty(QUESTION_FEATURES + len(features)))
         rows, own, margins, answers = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-        used = affordable(rows, features, training.rare)
+        used = np.flatnonzero(weights := affordable(rows, answers, margins, features, training.rare))
         stacked = np.vstack([own[:, used], features[:, rows[used]]])
-        decisions = Decisions(stacked, answers[used], margins[used], training.folds[rows[used]])
+        decisions = Decisions(stacked, answers[used], margins[used], training.folds[rows[used]], weights[used])
         return cls(
             forest=boost(decisions, training, None if training.rare is None else QUESTION_FEATURES + training.rare)
         )
