@@ -1,23 +1,21 @@
-"""Time a round on FLARE, with a coordinator and three banks on loopback, beside the same round in one process.
+"""Time a round on FLARE, with a coordinator and three banks on loopback, beside the same round in one process."""
 
-python benchmarks/deployment.py [--rounds 100] [--rows 20000] [--model network]
-"""
-
-import argparse
 import json
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from contextlib import ExitStack
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
 import psutil
+import typer
+from harness import launch
+from timing import COUNTERFOIL, stopwatch
 
 from counterfoil.api.deployment import init_bank, init_coordinator
 from counterfoil.api.federation import open_bank
@@ -46,10 +44,10 @@ def write_data(folder: Path, rows: int) -> None:
 def in_one_process(folder: Path, job: Job) -> dict[str, Any]:
     """With no ledger or checkpoint on disk, so that those count as overhead."""
     banks = {name: open_bank(folder / f"{name}.parquet", SCHEMA, PrivacyLedger.with_budget(None, 1)) for name in BANKS}
-    clocks = []
+    clocks, spent = [], stopwatch()
     Coordinator(job, SCHEMA, BANKS).run(
         lambda request: {name: bank.step(request) for name, bank in banks.items()},
-        lambda: clocks.append((time.perf_counter(), time.process_time())),
+        lambda: clocks.append(spent()),
     )
     wall, cpu = np.diff(clocks[TRAINING], axis=0).T
     return {"median_seconds": np.median(wall), "cpu_seconds": cpu.mean()}
@@ -63,7 +61,7 @@ def on_flare(folder: Path, job: Job) -> dict[str, Any]:
     with ExitStack() as running:
 
         def start(*arguments: str, until: str = "") -> subprocess.Popen[str]:
-            command = [sys.executable, "-m", "counterfoil", "federate", *arguments]
+            command = [*COUNTERFOIL, "federate", *arguments]
             process = running.enter_context(subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True))
             running.callback(process.terminate)
             if until and not any(until in line for line in process.stderr or ()):
@@ -111,19 +109,16 @@ def usage_at(folder: Path, train: subprocess.Popen[str], round: int) -> dict[str
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=100)
-    parser.add_argument("--rows", type=int, default=20_000, help="of each bank")
-    parser.add_argument("--model", default="network")
-    arguments = parser.parse_args()
-    job = Job.of(rounds=arguments.rounds, model=arguments.model)
+def main(
+    rounds: int = 100, rows: Annotated[int, typer.Option(help="Of each bank.")] = 20_000, model: str = "network"
+) -> None:
+    job = Job.of(rounds=rounds, model=model)
     with tempfile.TemporaryDirectory() as name:
-        write_data(Path(name), arguments.rows)
+        write_data(Path(name), rows)
         alone, flare = in_one_process(Path(name), job), on_flare(Path(name), job)
     overhead = flare["median_seconds"] - alone["median_seconds"]
     print(json.dumps({"one_process": alone, "flare": flare, "overhead_seconds": overhead}, indent=2))
 
 
 if __name__ == "__main__":
-    main()
+    launch(main, about=__doc__)

@@ -4,11 +4,7 @@ DATA is the data folder of `run.py`, or a folder of ready-made halves: CASE/trai
 """
 
 import json
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,8 +13,9 @@ import numpy as np
 import polars as pl
 import typer
 from cases import CASES, halves
-from run import OFFLINE
+from harness import Data, launch
 from scipy.stats import spearmanr
+from timing import COUNTERFOIL, Finished, complete, script
 
 import counterfoil as cf
 from counterfoil.evaluation.columns import NUMBERS
@@ -36,8 +33,6 @@ NOISE, PLANTED = 0.01, 0.02
 
 Peer = Annotated[Path, typer.Option(help="The Python of the peer's environment.")]
 Cases = Annotated[list[str], typer.Option("--case", help="Repeats.")]
-
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, help=__doc__)
 
 
 def whole(case: str, data: Path) -> Source:
@@ -81,37 +76,25 @@ def written(frames: list[pl.DataFrame], folder: str) -> list[str]:
     return paths
 
 
-def peer_command(python: Path, peer: str, files: list[str], **request: Any) -> list[Any]:
-    script = Path(__file__).resolve().with_name("evaluation_peers.py")
-    return [python.absolute(), script, json.dumps({"peer": peer, "files": files, **request})]
-
-
-def timed(command: list[Any], folder: str) -> tuple[float, float, float]:
-    """Wall seconds, CPU seconds and peak gigabytes (at least this process's own) of a command, imports included."""
-    log, start = Path(folder, "log"), time.perf_counter()
-    with log.open("w") as output:
-        process = subprocess.Popen(command, cwd=folder, env=os.environ | OFFLINE, stdout=output, stderr=output)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(log.read_text()[-2000:])
-    return time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
+def run_peer(python: Path, peer: str, files: list[str], folder: str, **request: Any) -> Finished:
+    command = script("evaluation_peers.py", {"peer": peer, "files": files, **request}, python)
+    return complete(command, Path(folder, "log"), folder=folder)
 
 
 def theirs(python: Path, peer: str, frames: list[pl.DataFrame], **request: Any) -> list[dict[str, float]]:
     with tempfile.TemporaryDirectory() as folder:
-        timed(peer_command(python, peer, written(frames, folder), **request), folder)
+        run_peer(python, peer, written(frames, folder), folder, **request)
         return json.loads(Path(folder, "answers.json").read_text())
 
 
-def our_command(files: list[str], schema: cf.Schema, folder: str) -> list[Any]:
+def run_ours(files: list[str], schema: cf.Schema, folder: str) -> Finished:
     Path(folder, "schema.json").write_text(schema.model_dump_json())
     real, holdout, twin = files
     arguments = [real, twin, "--holdout", holdout, "--schema", "schema.json", "-o", "report.html"]
-    return [sys.executable, "-m", "counterfoil", "evaluate", *arguments]
+    return complete([*COUNTERFOIL, "evaluate", *arguments], Path(folder, "log"), folder=folder)
 
 
-@app.command()
-def agreement(data: Path, peer: Peer, cases: Cases = TABLES) -> None:
+def agreement(data: Data, peer: Peer, cases: Cases = TABLES) -> None:
     """Column shapes and pair trends beside SDMetrics' quality report."""
     for case in cases:
         source = whole(case, data)
@@ -125,8 +108,7 @@ def agreement(data: Path, peer: Peer, cases: Cases = TABLES) -> None:
             print(case, name, *(f"{key} {a:.4f} against {b:.4f} ({abs(a - b):.4f})" for key, a, b in pairs), sep="; ")
 
 
-@app.command()
-def ranking(data: Path, peer: Peer, cases: Cases = TABLES, rows: int = 3000) -> None:
+def ranking(data: Data, peer: Peer, cases: Cases = TABLES, rows: int = 3000) -> None:
     """The three risks beside Anonymeter's, for twins that leak more and more."""
     for case in cases:
         source = whole(case, data)
@@ -142,8 +124,7 @@ def ranking(data: Path, peer: Peer, cases: Cases = TABLES, rows: int = 3000) -> 
             print(f"  {key}: Spearman {spearmanr(own, other)[0]:.2f}; {np.round(own, 3)} against {np.round(other, 3)}")
 
 
-@app.command()
-def verdicts(data: Path, case: str, real: int, holdout: int, seeds: int = 20) -> None:
+def verdicts(data: Data, case: str, real: int, holdout: int, seeds: int = 20) -> None:
     """Verdicts on fresh real samples, on shuffled ones and on leaks. Sizes are in rows or accounts."""
     source, policy, failed = whole(case, data), Policy(), Counter[str]()
     schema = source.schema
@@ -172,8 +153,7 @@ def verdicts(data: Path, case: str, real: int, holdout: int, seeds: int = 20) ->
     print(f"{case} {real}/{holdout}, of {seeds}:", "; ".join(f"{name} {count}" for name, count in failed.items()))
 
 
-@app.command()
-def speed(data: Path, peer: Peer, cases: Cases = TABLES) -> None:
+def speed(data: Data, peer: Peer, cases: Cases = TABLES) -> None:
     """The whole report beside mostlyai-qa's, on the same three files. The twin is the default generator's."""
     for case in cases:
         train, holdout = halves(case, data)
@@ -182,15 +162,14 @@ def speed(data: Path, peer: Peer, cases: Cases = TABLES) -> None:
             ready = data / case / "twin.parquet"
             twin = pl.read_parquet(ready) if ready.exists() else cf.fit(train, schema=schema, seed=0).sample(seed=0)
             files = written([train, holdout, twin], folder)
-            own = timed(our_command(files, schema, folder), folder)
-            other = timed(peer_command(peer, "mostlyai-qa", files, account=schema.roles.account), folder)
-        for name, (wall, cpu, _) in {"Counterfoil": own, "mostlyai-qa": other}.items():
-            print(f"{case}, {name}: {wall:.1f} s, {cpu:.1f} CPU s")
-        print(f"{case}: {other[0] / own[0]:.1f} times as fast")
+            own = run_ours(files, schema, folder)
+            other = run_peer(peer, "mostlyai-qa", files, folder, account=schema.roles.account)
+        for name, cost in {"Counterfoil": own, "mostlyai-qa": other}.items():
+            print(f"{case}, {name}: {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} CPU s")
+        print(f"{case}: {other.seconds / own.seconds:.1f} times as fast")
 
 
-@app.command()
-def million(data: Path, case: str = "simulated", rows: int = 1_000_000, holdout: int = 250_000) -> None:
+def million(data: Data, case: str = "simulated", rows: int = 1_000_000, holdout: int = 250_000) -> None:
     """Time and memory for a real file and a twin of `rows` each: simulated ledgers, or a table drawn with noise."""
     with tempfile.TemporaryDirectory() as folder:
         source = whole(case, data)
@@ -204,9 +183,9 @@ def million(data: Path, case: str = "simulated", rows: int = 1_000_000, holdout:
         frames = [drawn(size, seed) for seed, size in enumerate([rows, holdout, rows], 1)]
         sizes, files = [frame.shape for frame in frames], written(frames, folder)
         del frames
-        wall, cpu, memory = timed(our_command(files, schema, folder), folder)
-    print(f"{case} {sizes}: {wall:.1f} s, {cpu:.1f} CPU s, {memory:.2f} GB")
+        cost = run_ours(files, schema, folder)
+    print(f"{case} {sizes}: {cost.seconds:.1f} s, {cost.cpu_seconds:.1f} CPU s, {cost.peak_megabytes / 1024:.2f} GB")
 
 
 if __name__ == "__main__":
-    app()
+    launch(agreement, ranking, verdicts, speed, million, about=__doc__)

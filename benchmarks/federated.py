@@ -1,21 +1,21 @@
 """Measure federated training on public data, and its accountant and private step beside Opacus's.
 
-    python benchmarks/federated.py DATA [accountant step ulb nsl gains] [--splits N]
-
 docs/federated.md lists the files that DATA holds. The first two parts need `opacus`. Privacy noise has no seed, so
 the other figures differ a little from run to run.
 """
 
-import argparse
-import time
 import warnings
 from itertools import pairwise
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import polars as pl
+import typer
+from harness import Data, chosen, launch, names_of, show, show_header
 from sklearn.metrics import average_precision_score, log_loss
 from threadpoolctl import threadpool_limits
+from timing import stopwatch
 
 import counterfoil as cf
 from counterfoil.api.detectors import wrap_detector
@@ -32,10 +32,6 @@ VARIANTS = {
     "adaptive clipping and importance": {"clipping": "adaptive", "importance": True},
     "trees": {"model": "trees"},
 }
-
-
-def show(*cells):
-    print("|", " | ".join(f"{cell:.3f}" if isinstance(cell, float) else str(cell) for cell in cells), "|", flush=True)
 
 
 def federate(frames, schema, **terms):
@@ -55,7 +51,7 @@ def split(frame, shares, seed):
 def accountant(data, splits):
     from opacus.accountants import PRVAccountant
 
-    show("Releases", "Delta", "Ours", "Opacus PRV", "Difference")
+    show_header("Releases", "Delta", "Ours", "Opacus PRV", "Difference")
     job = Job.of()
     cases = {
         "multiplier 1, rate 0.01, 1,000 steps": ([Gaussian(1, 0.01, 1000)], 1e-5),
@@ -75,10 +71,10 @@ def cpu_ms(steps, repeats=15, times=10):
     for _ in range(repeats):
         for name, step in steps.items():
             step()
-            start = time.process_time()
+            spent = stopwatch()
             for _ in range(times):
                 step()
-            found[name].append((time.process_time() - start) * 1000 / times)
+            found[name].append(spent().cpu_seconds * 1000 / times)
     return {name: float(np.median(own)) for name, own in found.items()}
 
 
@@ -122,7 +118,7 @@ def our_step(widths, inputs, fraud):
 
 
 def step(data, splits):
-    show("Layers", "Batch", "Ours, ms", "Opacus ghost", "Opacus hooks", "Opacus ew", "Ratio to the fastest")
+    show_header("Layers", "Batch", "Ours, ms", "Opacus ghost", "Opacus hooks", "Opacus ew", "Ratio to the fastest")
     for widths, rows in (([29, 1], 10_000), ([100, 16, 1], 4096), ([64, 128, 64, 1], 1024)):
         rng = np.random.default_rng(0)
         batch = rng.normal(size=(rows, widths[0])).astype("f"), rng.random(rows) < 0.1
@@ -134,7 +130,7 @@ def step(data, splits):
 
 def ulb(data, splits):
     frame, names = cf.read(data / "fraud/ulb_cards.parquet"), ("federated", "alone", "combined", "pooled")
-    show("ulb_cards, 4 banks, epsilon 1", *names)
+    show_header("ulb_cards, 4 banks, epsilon 1", *names)
     runs = []
     for seed in range(3):
         found = cf.simulate_federation(frame, label="Class", quick=True, seed=seed).to_dict()
@@ -157,7 +153,7 @@ def read_nsl(path):
 def nsl(data, splits):
     frame, unseen = (read_nsl(data / f"fraud/nsl_kdd_{part}.csv.gz")[0] for part in ("train", "test"))
     schema = cf.draft_public_schema(frame, label="attack", keep=frame.columns)
-    show("NSL-KDD, 4 banks, epsilon 4, mean of 3", "Accuracy", "Log loss", "Accuracy on the test file")
+    show_header("NSL-KDD, 4 banks, epsilon 4, mean of 3", "Accuracy", "Log loss", "Accuracy on the test file")
     for name, terms in VARIANTS.items():
         runs = []
         for seed in range(3):
@@ -176,7 +172,7 @@ def gains(data, splits):
         figures = (found.get(name, {}).get("average_precision", "") for name in ("alone", "federated", "combined"))
         show(case, f"{len(own):,}", *figures, found["verdict"])
 
-    show("Epsilon 1", "The bank's rows", "Alone", "Federated", "Combined", "Finding")
+    show_header("Epsilon 1", "The bank's rows", "Alone", "Federated", "Combined", "Finding")
     tables = {"fraud/ulb_cards.parquet": "Class", "tables/card_default.csv.gz": "has_default"}
     tables |= {"tables/adult.csv.gz": "income", "fraud/insurance_claims.csv.gz": "FraudFound_P"}
     for name, label in tables.items():
@@ -202,14 +198,19 @@ def gains(data, splits):
     show("handbook, by account", f"{found['rows'] // 4:,}", *figures, found["verdict"])
 
 
-if __name__ == "__main__":
-    parts = {part.__name__: part for part in (accountant, step, ulb, nsl, gains)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--splits", type=int, default=10, help="of ulb_cards, beyond the first three")
-    arguments = parser.parse_args()
+PARTS = {part.__name__: part for part in (accountant, step, ulb, nsl, gains)}
+
+
+def main(
+    data: Data,
+    parts: Annotated[list[str] | None, names_of(PARTS, typer.Argument)] = None,
+    splits: Annotated[int, typer.Option(min=1, help="Of ulb_cards, beyond the first three.")] = 10,
+):
     warnings.simplefilter("ignore")
-    for part in arguments.parts or parts:
-        parts[part](arguments.data, arguments.splits)
+    for part in chosen(parts, PARTS):
+        PARTS[part](data, splits)
         print()
+
+
+if __name__ == "__main__":
+    launch(main, about=__doc__)

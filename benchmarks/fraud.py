@@ -1,23 +1,21 @@
 """Measure the default fraud detector on public data, beside plain XGBoost with and without SMOTE.
 
-    python benchmarks/fraud.py DATA [ulb handbook insurance bank] [--seeds N]
-
 docs/fraud.md lists the files that DATA holds. Times mean something only on an otherwise idle machine.
 """
 
-import argparse
-import subprocess
-import sys
 import tempfile
-import time
 from datetime import datetime
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
 import polars as pl
+import typer
+from harness import Data, chosen, launch, names_of, show, show_header
 from imblearn.over_sampling import SMOTE
 from sklearn.metrics import average_precision_score
 from sklearn.model_selection import StratifiedKFold
+from timing import COUNTERFOIL, complete, timed
 from xgboost import XGBClassifier
 
 import counterfoil as cf
@@ -25,14 +23,12 @@ import counterfoil as cf
 LIVE_ROWS = 3000
 
 
-def show(case, figure, value, target=None, met=None):
-    verdict = "" if target is None else f"{target}: {'met' if met else 'MISSED'}"
-    print(f"| {case} | {figure} | {value} | {verdict} |", flush=True)
+def judge(case, figure, value, target, met):
+    show(case, figure, value, f"{target}: {'met' if met else 'MISSED'}")
 
 
-def timed(work):
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
+def note(case, figure, value):
+    show(case, figure, value, "")
 
 
 def ours(train, test, label, fraud, seed=0):
@@ -53,11 +49,11 @@ def ulb(data, seeds):
     rows = pl.read_parquet(data / "fraud/ulb_cards.parquet").sort("Time", maintain_order=True)
     fraud, cut = rows["Class"].to_numpy() == 1, int(0.7 * len(rows))
     found = [ours(rows[:cut], rows[cut:], "Class", fraud[cut:], seed) for seed in range(seeds)]
-    show("ulb_cards", "average precision", f"{found[0]:.3f}", ">= 0.81", found[0] >= 0.81)
+    judge("ulb_cards", "average precision", f"{found[0]:.3f}", ">= 0.81", found[0] >= 0.81)
     if seeds > 1:
-        show("ulb_cards", f"the same over {seeds} seeds", f"{min(found):.3f} to {max(found):.3f}")
+        note("ulb_cards", f"the same over {seeds} seeds", f"{min(found):.3f} to {max(found):.3f}")
     plain, smote = references(rows.drop("Class", "Time").to_numpy(), fraud, slice(cut), slice(cut, None))
-    show("ulb_cards", "XGBoost; with SMOTE", f"{plain:.3f}; {smote:.3f}")
+    note("ulb_cards", "XGBoost; with SMOTE", f"{plain:.3f}; {smote:.3f}")
 
 
 def cross_validated(case, rows, label, positive, row_id=()):
@@ -66,8 +62,8 @@ def cross_validated(case, rows, label, positive, row_id=()):
     folds = StratifiedKFold(5, shuffle=True, random_state=0).split(numbers, fraud)
     found = [[ours(rows[a], rows[b], label, fraud[b]), *references(numbers, fraud, a, b)] for a, b in folds]
     own, plain, smote = np.mean(found, axis=0)
-    show(case, "average precision, 5 folds", f"{own:.3f}", ">= both below", own >= max(plain, smote))
-    show(case, "XGBoost; with SMOTE", f"{plain:.3f}; {smote:.3f}")
+    judge(case, "average precision, 5 folds", f"{own:.3f}", ">= both below", own >= max(plain, smote))
+    note(case, "XGBoost; with SMOTE", f"{plain:.3f}; {smote:.3f}")
 
 
 def insurance(data, seeds):
@@ -80,8 +76,8 @@ def bank(data, seeds):
     cross_validated("bank_marketing", rows.drop("duration"), "y", "yes")
 
 
-def command(*arguments):
-    subprocess.run([sys.executable, "-m", "counterfoil", *map(str, arguments)], check=True, capture_output=True)
+def seconds_of(folder, *arguments):
+    return complete([*COUNTERFOIL, *arguments], Path(folder, "log")).seconds
 
 
 def handbook(data, seeds):
@@ -92,39 +88,40 @@ def handbook(data, seeds):
     with tempfile.TemporaryDirectory() as name:
         train, model, scored = (Path(name, file) for file in ("train.parquet", "model.cfm", "scored.parquet"))
         rows.filter(when < datetime(2018, 8, 1)).write_parquet(train)
-        _, seconds = timed(lambda: command("fraud", "train", train, "--label-delay", "7d", "-o", model))
-        show(case, "seconds to train, whole command", f"{seconds:.1f}", "< 60", seconds < 60)
-        _, seconds = timed(lambda: command("fraud", "score", model, path, "--history", path, "-o", scored))
+        seconds = seconds_of(name, "fraud", "train", train, "--label-delay", "7d", "-o", model)
+        judge(case, "seconds to train, whole command", f"{seconds:.1f}", "< 60", seconds < 60)
+        seconds = seconds_of(name, "fraud", "score", model, path, "--history", path, "-o", scored)
         rate = len(rows) / seconds
-        show(case, "rows a second, all rows, whole command", f"{rate:,.0f}", ">= 200,000", rate >= 200_000)
+        judge(case, "rows a second, all rows, whole command", f"{rate:,.0f}", ">= 200,000", rate >= 200_000)
         detector = cf.load(model)
-    rate = len(rows) / timed(lambda: detector.predict_proba(rows, history=rows))[1]
-    show(case, "rows a second, all rows, predict_proba", f"{rate:,.0f}", ">= 200,000", rate >= 200_000)
+    rate = len(rows) / timed(detector.predict_proba, rows, history=rows)[1].seconds
+    judge(case, "rows a second, all rows, predict_proba", f"{rate:,.0f}", ">= 200,000", rate >= 200_000)
     unlabelled = test.drop("TX_FRAUD")
-    scores, seconds = timed(lambda: detector.predict_proba(unlabelled, history=past)[:, 1])
-    show(case, "rows a second, test week on its history", f"{len(test) / seconds:,.0f}")
+    scores, cost = timed(lambda: detector.predict_proba(unlabelled, history=past)[:, 1])
+    note(case, "rows a second, test week on its history", f"{len(test) / cost.seconds:,.0f}")
     found = average_precision_score(test["TX_FRAUD"], scores)
-    show(case, "average precision", f"{found:.3f}", ">= 0.81", found >= 0.81)
+    judge(case, "average precision", f"{found:.3f}", ">= 0.81", found >= 0.81)
     live = detector.live(past)
-    answers, waits = zip(
-        *(timed(lambda row=row: live.score(row)) for row in unlabelled[:LIVE_ROWS].to_dicts()), strict=True
-    )
-    slow = 1000 * np.quantile(waits, 0.99)
-    show(case, "live: milliseconds at the 99th percentile", f"{slow:.1f}", "<= 10", slow <= 10)
+    answers, waits = zip(*(timed(live.score, row) for row in unlabelled[:LIVE_ROWS].to_dicts()), strict=True)
+    slow = 1000 * np.quantile([wait.seconds for wait in waits], 0.99)
+    judge(case, "live: milliseconds at the 99th percentile", f"{slow:.1f}", "<= 10", slow <= 10)
     apart = np.abs(answers - scores[:LIVE_ROWS]).max()
-    show(case, "live: largest difference from batch", f"{apart:.1g}", "< 1e-9", apart < 1e-9)
+    judge(case, "live: largest difference from batch", f"{apart:.1g}", "< 1e-9", apart < 1e-9)
 
 
 CASES = {case.__name__: case for case in (ulb, handbook, insurance, bank)}
 
+
+def main(
+    data: Data,
+    cases: Annotated[list[str] | None, names_of(CASES, typer.Argument)] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Train this many times on ulb_cards.")] = 1,
+):
+    picked = chosen(cases, CASES)
+    show_header("Data", "Figure", "Measured", "Target")
+    for name in picked:
+        CASES[name](data, seeds)
+
+
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("cases", nargs="*", help=", ".join(CASES))
-    parser.add_argument("--seeds", type=int, default=1, help="train this many times on ulb_cards")
-    asked = parser.parse_args()
-    if unknown := set(asked.cases) - set(CASES):
-        parser.error(f"no such case: {', '.join(unknown)}")
-    print("| Data | Figure | Measured | Target |\n|---|---|---|---|")
-    for name in asked.cases or CASES:
-        CASES[name](asked.data, asked.seeds)
+    launch(main, about=__doc__)

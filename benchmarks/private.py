@@ -3,29 +3,25 @@
 Each is told the same: the types, the bounds and the categories. Runs already in the work folder are not repeated.
 """
 
-import argparse
 import json
-import os
-import subprocess
 import sys
 from itertools import combinations, product
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
+import typer
 from cases import CASES, halves
+from harness import Data, chosen, launch, names_of, show, show_header
 from private_peers import GENERATORS, equal_edges
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import roc_auc_score
+from timing import complete, script, threads
 
 DELTA = 1e-6
-ONE_THREAD = {
-    **dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "POLARS_MAX_THREADS"), "1"),
-    "XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false",
-    "HF_HUB_OFFLINE": "1",
-    "PYTHONUNBUFFERED": "1",
-}
+DECIMALS = (4, 4, 3, 1, 1)  # of the figures that `measured` gives
+ONE_THREAD = threads(1) | {"XLA_FLAGS": "--xla_cpu_multi_thread_eigen=false", "PYTHONUNBUFFERED": "1"}
 Codes = dict[str, np.ndarray]
 
 
@@ -82,58 +78,51 @@ def scores(train: pl.DataFrame, holdout: pl.DataFrame, twin: pl.DataFrame, schem
     return [*errors, roc_auc_score(features[1][label] == 1, chance)]
 
 
-def run(job: dict[str, Any], python: str) -> None:
-    script = Path(__file__).with_name("private_peers.py")
-    with Path(job["twin"]).with_suffix(".log").open("w") as log:
-        subprocess.run([python, script, json.dumps(job)], env=os.environ | ONE_THREAD, stdout=log, stderr=log)
+def measured(job: dict[str, Any], python: Path, train: pl.DataFrame, holdout: pl.DataFrame) -> list[float]:
+    """A run's scores, which are NaN if it was stopped, and its CPU and wall seconds."""
+    twin = job["twin"]
+    if not twin.with_suffix(".json").exists():
+        complete(script("private_peers.py", job, python), twin.with_suffix(".log"), environment=ONE_THREAD)
+    times = json.loads(twin.with_suffix(".json").read_text())
+    quality = scores(train, holdout, pl.read_parquet(twin), job["schema"]) if twin.exists() else [np.nan] * 3
+    return [*quality, times["fit_cpu_seconds"], times["fit_seconds"]]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--work", type=Path, default=Path("build/private"))
-    parser.add_argument("--cases", default="adult,bank_marketing")
-    parser.add_argument("--epsilons", default="1,3")
-    parser.add_argument("--generators", default=",".join(GENERATORS))
-    parser.add_argument("--repeats", type=int, default=3, help="of Counterfoil's runs; a peer runs once")
-    parser.add_argument("--argn-python", default=".venv-peers/bin/python")
-    parser.add_argument("--aim-python", default=".venv-aim/bin/python", help="has smartnoise-synth and pyarrow")
-    parser.add_argument("--aim-seconds", type=float, default=20, help="CPU seconds after which aim is given up on")
-    parser.add_argument("--aim-megabytes", type=float, default=2, help="the largest model of aim-numpy")
-    parser.add_argument("--max-minutes", type=float, default=4, help="CPU minutes for TabularARGN's training")
-    options = parser.parse_args()
-    pythons = {"argn": options.argn_python, "aim": options.aim_python, "aim-numpy": options.aim_python}
-
-    print("| Data | Epsilon | Generator | Error, 32 equal bins | Error, deciles | AUC | Fit, CPU s | Fit, wall s |")
-    print("|---" * 8 + "|")
-    for case in options.cases.split(","):
-        (folder := options.work / case).mkdir(parents=True, exist_ok=True)
-        train, holdout = halves(case, options.data)
+def main(
+    data: Data,
+    work: Path = Path("build/private"),
+    cases: Annotated[str, typer.Option(help="Tables, with commas.")] = "adult,bank_marketing",
+    epsilons: str = "1,3",
+    generators: Annotated[str | None, names_of(GENERATORS)] = None,
+    repeats: Annotated[int, typer.Option(min=1, help="Of Counterfoil's runs; a peer runs once.")] = 3,
+    argn_python: Path = Path(".venv-peers/bin/python"),
+    aim_python: Annotated[Path, typer.Option(help="Has smartnoise-synth and pyarrow.")] = Path(".venv-aim/bin/python"),
+    aim_seconds: Annotated[float, typer.Option(help="CPU seconds after which aim is given up on.")] = 20,
+    aim_megabytes: Annotated[float, typer.Option(help="The largest model of aim-numpy.")] = 2,
+    max_minutes: Annotated[float, typer.Option(help="CPU minutes for TabularARGN's training.")] = 4,
+) -> None:
+    pythons = {"argn": argn_python, "aim": aim_python, "aim-numpy": aim_python}
+    terms = {"delta": DELTA, "max_minutes": max_minutes, "aim_seconds": aim_seconds, "aim_megabytes": aim_megabytes}
+    picked_cases, picked = chosen(cases, CASES), chosen(generators, GENERATORS)
+    show_header(
+        "Data", "Epsilon", "Generator", "Error, 32 equal bins", "Error, deciles", "AUC", "Fit, CPU s", "Fit, wall s"
+    )
+    for case in picked_cases:
+        (folder := work / case).mkdir(parents=True, exist_ok=True)
+        train, holdout = halves(case, data)
         train.write_parquet(folder / "train.parquet")
         schema = public_schema(pl.concat([train, holdout]), CASES[case].roles["label"])
-        job = {
-            "train": str(folder / "train.parquet"),
-            "schema": schema,
-            "delta": DELTA,
-            "max_minutes": options.max_minutes,
-        }
-        job |= {"aim_seconds": options.aim_seconds, "aim_megabytes": options.aim_megabytes}
-        for epsilon, name in product(map(float, options.epsilons.split(",")), options.generators.split(",")):
-            rows = []
-            for repeat in range(1 if name in pythons else options.repeats):
-                twin = folder / f"{name}-{epsilon:g}-{repeat}.parquet"
-                if not twin.with_suffix(".json").exists():
-                    job |= {"generator": name, "epsilon": epsilon, "twin": str(twin)}
-                    run(job, pythons.get(name, sys.executable))
-                if not twin.with_suffix(".json").exists():
-                    sys.exit(f"{name} failed. See {twin.with_suffix('.log')}.")
-                times = json.loads(twin.with_suffix(".json").read_text())
-                quality = scores(train, holdout, pl.read_parquet(twin), schema) if twin.exists() else [np.nan] * 3
-                rows.append([*quality, times["fit_cpu_seconds"], times["fit_seconds"]])
-            figures = "{:.4f} | {:.4f} | {:.3f} | {:.1f} | {:.1f}".format(*np.mean(rows, axis=0))
-            figures = figures.replace("nan", "stopped")
-            print(f"| {case} | {epsilon:g} | {name} | {figures} |", flush=True)
+        for epsilon, name in product(map(float, epsilons.split(",")), picked):
+            job = terms | {"train": folder / "train.parquet", "schema": schema, "generator": name, "epsilon": epsilon}
+            twins = [folder / f"{name}-{epsilon:g}-{run}.parquet" for run in range(1 if name in pythons else repeats)]
+            python = pythons.get(name, Path(sys.executable))
+            means = np.mean([measured(job | {"twin": twin}, python, train, holdout) for twin in twins], axis=0)
+            cells = (
+                "stopped" if np.isnan(mean) else f"{mean:.{places}f}"
+                for mean, places in zip(means, DECIMALS, strict=True)
+            )
+            show(case, f"{epsilon:g}", name, *cells)
 
 
 if __name__ == "__main__":
-    main()
+    launch(main, about=__doc__)

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from timing import Cost, stopwatch, timed
 
 BINS = 32  # of equal width, as in the AIM paper
 Sampler = Callable[[int], pd.DataFrame]
@@ -59,13 +60,17 @@ def argn() -> Fit:
     return fit
 
 
+def record(job: dict[str, Any], fit: Cost, **more: str) -> None:
+    figures = {"fit_cpu_seconds": fit.cpu_seconds, "fit_seconds": fit.seconds, **more}
+    Path(job["twin"]).with_suffix(".json").write_text(json.dumps(figures))
+
+
 def give_up_after(seconds: float, job: dict[str, Any]) -> None:
     """Leave figures without a twin."""
-    wall, cpu = time.perf_counter(), time.process_time()
+    spent = stopwatch()
 
     def give_up(*_: Any) -> None:
-        figures = {"fit_cpu_seconds": time.process_time() - cpu, "fit_seconds": time.perf_counter() - wall}
-        Path(job["twin"]).with_suffix(".json").write_text(json.dumps(figures))
+        record(job, spent())
         os._exit(0)
 
     signal.signal(signal.SIGPROF, give_up)
@@ -119,16 +124,13 @@ GENERATORS: dict[str, tuple[str, Callable[[], Fit]]] = {
 }
 
 
-def measure(job: dict[str, Any]) -> dict[str, Any]:
+def measure(job: dict[str, Any]) -> None:
     package, build = GENERATORS[job["generator"]]
     fit, train = build(), pd.read_parquet(job["train"])
-    wall, cpu = time.perf_counter(), time.process_time()
-    sample = fit(train, job)
-    figures = {"fit_cpu_seconds": time.process_time() - cpu, "fit_seconds": time.perf_counter() - wall}
+    sample, cost = timed(fit, train, job)
     sample(len(train))[train.columns].to_parquet(job["twin"], index=False)
-    return figures | {"version": version(package)}
+    record(job, cost, version=version(package))
 
 
 if __name__ == "__main__":
-    request = json.loads(sys.argv[1])
-    Path(request["twin"]).with_suffix(".json").write_text(json.dumps(measure(request)))
+    measure(json.loads(sys.argv[1]))

@@ -1,24 +1,23 @@
 """Reading and typing a large file, against a bare Polars read that is given the types.
 
-    python benchmarks/reading.py --megabytes 1000 --folder /tmp/reading
-
 The files are a simulated ledger, repeated with new keys and amounts up to the size asked for. Each reading is timed in
 a process of its own, after the imports and with the file in the page cache. The best of several counts.
 """
 
-import argparse
 import json
 import os
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 import polars as pl
+import typer
+from harness import chosen, launch, names_of, show, show_header
+from timing import Cost, stopwatch
 
 from counterfoil.files.source import load
 
@@ -93,16 +92,16 @@ def make(case: Case, path: Path, megabytes: int) -> None:
 
 def measure(reader: str, name: str, path: Path) -> dict[str, float]:
     types = pl.read_parquet_schema(path.with_suffix(".types"))
-    wall, cpu = time.perf_counter(), time.process_time()
+    spent = stopwatch()
     if reader == "ours":
         frame = load(path).frame
     elif path.suffix == ".csv":
         frame = pl.read_csv(path, schema=types, **CASES[name].reading)
     else:
         frame = pl.read_parquet(path)
-    times = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+    cost = spent()
     assert frame.schema == types or name == "parquet-narrow", frame.schema  # we widen its floats, and Polars does not
-    return times | {"rows": len(frame)}
+    return cost._asdict() | {"rows": len(frame)}
 
 
 def best(name: str, path: Path, repeats: int, threads: int | None) -> list[dict[str, float]]:
@@ -115,32 +114,33 @@ def best(name: str, path: Path, repeats: int, threads: int | None) -> list[dict[
     return [{key: min(run[key] for run in own) for key in own[0]} for own in runs.values()]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--megabytes", type=int, default=100, help="the size of each file")
-    parser.add_argument("--cases", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--threads", type=int, help="by default, one for each core")
-    parser.add_argument("--folder", type=Path, help="where to keep the files for another run")
-    parser.add_argument("--measure", nargs=3, help=argparse.SUPPRESS)
-    asked = parser.parse_args()
-    if asked.measure:
-        return print(json.dumps(measure(*asked.measure[:2], Path(asked.measure[2]))))
-    print("| Case | MB | Rows | Polars, s | Counterfoil, s | Ratio | Polars, CPU s | Counterfoil, CPU s | CPU ratio |")
-    print("|---" + "|--:" * 8 + "|")
-    for name in asked.cases:
+def main(
+    megabytes: Annotated[int, typer.Option(min=1, help="The size of each file.")] = 100,
+    cases: Annotated[str | None, names_of(CASES)] = None,
+    repeats: Annotated[int, typer.Option(min=1)] = 3,
+    threads: Annotated[int | None, typer.Option(min=1, help="By default, one for each core.")] = None,
+    folder: Annotated[Path | None, typer.Option(help="Where to keep the files for another run.")] = None,
+    one: Annotated[tuple[str, str, Path] | None, typer.Option("--measure", hidden=True)] = None,
+) -> None:
+    if one:
+        return print(json.dumps(measure(*one)))
+    picked = chosen(cases, CASES)
+    show_header(
+        "Case", "MB", "Rows", "Polars, s", "Counterfoil, s", "Ratio", "Polars, CPU s", "Counterfoil, CPU s", "CPU ratio"
+    )
+    for name in picked:
         with tempfile.TemporaryDirectory() as scratch:
-            path = (asked.folder or Path(scratch)) / f"{name}-{asked.megabytes}{CASES[name].suffix}"
+            path = (folder or Path(scratch)) / f"{name}-{megabytes}{CASES[name].suffix}"
             if not path.exists():
                 path.parent.mkdir(parents=True, exist_ok=True)
-                make(CASES[name], path, asked.megabytes)
-            bare, ours = best(name, path, asked.repeats, asked.threads)
+                make(CASES[name], path, megabytes)
+            bare, ours = best(name, path, repeats, threads)
             assert bare["rows"] == ours["rows"]
-            times = (f"{bare[key]:.2f} | {ours[key]:.2f} | {ours[key] / bare[key]:.2f}" for key in ("wall", "cpu"))
-            print(
-                f"| {name} | {path.stat().st_size / 10**6:,.0f} | {ours['rows']:,} | {' | '.join(times)} |", flush=True
+            times = (
+                f"{figure:.2f}" for key in Cost._fields for figure in (bare[key], ours[key], ours[key] / bare[key])
             )
+            show(name, f"{path.stat().st_size / 10**6:,.0f}", f"{ours['rows']:,}", *times)
 
 
 if __name__ == "__main__":
-    main()
+    launch(main, about=__doc__)

@@ -1,23 +1,22 @@
 """Three rounds of review by a script, on real data with a planted flaw.
 
-    python benchmarks/review.py DATA [--flaws NAME ...] [--seed N]
-
 The flaw is written into the training half, so the twin learns it. Fidelity is against the untouched other half. In
 brackets is the score of a fit with another seed and no review, which shows how far chance moves it.
 """
 
-import argparse
 import dataclasses
 import logging
 import tempfile
-import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
 import polars as pl
+import typer
 from cases import CASES, halves
+from harness import Data, chosen, launch, show, show_header
+from timing import stopwatch
 
 import counterfoil as cf
 from counterfoil.evaluation.run import score
@@ -131,7 +130,7 @@ def shown(frame: pl.DataFrame, flaw: Flaw) -> np.ndarray:
 
 
 def run(name: str, data: Path, seed: int) -> None:
-    flaw, rng, started = FLAWS[name], np.random.default_rng(seed), time.process_time()
+    flaw, rng, spent = FLAWS[name], np.random.default_rng(seed), stopwatch()
     roles, (clean, holdout) = CASES[flaw.case].roles, halves(flaw.case, data)
     train = flaw.plant(clean.with_columns(pl.Series("\0chance", rng.random(len(clean))))).drop("\0chance")
     unseen = load(holdout, **roles)
@@ -151,7 +150,7 @@ def run(name: str, data: Path, seed: int) -> None:
             model = cf.fit(train, review=review.path, holdout=holdout, seed=seed, **roles)
             figures.append(measured(model))
     rates, *scores = zip(*figures, strict=True)
-    cells = [
+    show(
         f"{name} (`{flaw.case}`)",
         " → ".join(f"{rate:.2%}" for rate in rates),
         " → ".join(f"{each.acceptance:.0%}" for each in model.lessons.rounds),
@@ -160,19 +159,21 @@ def run(name: str, data: Path, seed: int) -> None:
             for own, again in zip(scores, measured(other)[1:], strict=True)
         ),
         "; ".join(each.text for each in model.lessons.flaws),
-        f"{time.process_time() - started:.0f}",
-    ]
-    print("|", " | ".join(cells), "|", flush=True)
+        f"{spent().cpu_seconds:.0f}",
+    )
+
+
+def main(
+    data: Data,
+    flaws: Annotated[list[str] | None, typer.Option("--flaw", help=f"Repeats: {'; '.join(FLAWS)}.")] = None,
+    seed: int = 0,
+) -> None:
+    picked = chosen(flaws, FLAWS)
+    logging.disable(logging.WARNING)
+    show_header("Flaw", "Rows with it", "Accepted", *SCORES.values(), "Learned", "CPU s")
+    for name in picked:
+        run(name, data, seed)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--flaws", nargs="+", choices=FLAWS, default=FLAWS)
-    parser.add_argument("--seed", type=int, default=0)
-    arguments = parser.parse_args()
-    logging.disable(logging.WARNING)
-    titles = ["Flaw", "Rows with it", "Accepted", *SCORES.values(), "Learned", "CPU s"]
-    print("|", " | ".join(titles), "|\n" + "|---" * len(titles) + "|")
-    for chosen in arguments.flaws:
-        run(chosen, arguments.data, arguments.seed)
+    launch(main, about=__doc__)

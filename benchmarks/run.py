@@ -1,8 +1,7 @@
-"""Run Counterfoil and its peers on the same files and cores. README.md in this folder has the method."""
+"""Time and score Counterfoil and its peers on the same files and cores. README.md in this folder has the method."""
 
 import json
 import os
-import subprocess
 import sys
 import tempfile
 from pathlib import Path
@@ -11,25 +10,14 @@ from typing import Annotated, Any, Literal
 import polars as pl
 import typer
 from cases import CASES, PARTS, halves
-from generators import GENERATORS, OURS, USUAL
-from quality import score
-from table import markdown
+from harness import Data, Result, chosen, launch, names_of, save, say
+from run_generators import GENERATORS, OURS, USUAL
+from run_table import SHOWN, markdown
+from timing import attempt, script, threads
 
-from counterfoil.cli.display import console
+import counterfoil as cf
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import atomic
-
-# The peers can fetch language models and demo data, though nothing here asks them to.
-OFFLINE = {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_DATASETS_OFFLINE": "1", "DO_NOT_TRACK": "1"}
-THREAD_COUNTS = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-    "POLARS_MAX_THREADS",
-)
-
-Result = dict[str, Any]
 
 
 def prepare(case: str, data: Path, folder: Path) -> None:
@@ -44,21 +32,14 @@ def prepare(case: str, data: Path, folder: Path) -> None:
 
 
 def in_own_process(python: Path, request: dict[str, Any], scratch: str, timeout: float | None) -> Result:
-    """Run measure.py. Whatever it leaves behind, compiled code included, goes to `scratch`."""
-    log, answer = Path(request["folder"], request["name"] + ".log"), Path(scratch, "answer.json")
-    environment = os.environ | OFFLINE | dict.fromkeys(THREAD_COUNTS, str(len(os.sched_getaffinity(0))))
-    environment |= dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_DATA_HOME", "TMPDIR"), scratch) | {"CUDA_VISIBLE_DEVICES": ""}
-    command = [python.absolute(), Path(__file__).resolve().with_name("measure.py"), json.dumps(request), answer]
-    try:
-        with log.open("w") as output:
-            subprocess.run(
-                command, cwd=scratch, env=environment, stdout=output, stderr=output, timeout=timeout, check=True
-            )
-    except subprocess.TimeoutExpired:
-        return {"failed": f"gave up after {timeout:g} s"}
-    except subprocess.CalledProcessError as error:
-        return {"failed": f"exit status {error.returncode}, see {log.name}"}
-    return json.loads(answer.read_text())
+    """Run run_measure.py. Whatever it leaves behind, compiled code included, goes to `scratch`."""
+    log, command = Path(request["folder"], request["name"] + ".log"), script("run_measure.py", request, python)
+    environment = threads(len(os.sched_getaffinity(0))) | {"CUDA_VISIBLE_DEVICES": ""}
+    environment |= dict.fromkeys(("NUMBA_CACHE_DIR", "XDG_DATA_HOME", "TMPDIR"), scratch)
+    finished = attempt(command, log, folder=scratch, environment=environment, timeout=timeout)
+    if finished.failed:
+        return {"failed": finished.failed}
+    return json.loads(Path(scratch, "answer.json").read_text()) | {"peak_megabytes": finished.peak_megabytes}
 
 
 def time_generator(request: dict[str, Any], peers_python: Path, timeout: float | None) -> Result:
@@ -75,19 +56,16 @@ def time_generator(request: dict[str, Any], peers_python: Path, timeout: float |
 
 
 def quality(folder: Path, name: str, roles: dict[str, Any], seed: int) -> dict[str, float]:
-    """A twin that cannot be scored keeps its times, and does not stop the other runs."""
+    """Score a generator's twin, and leave the whole report beside it."""
+    train, holdout = (folder / part for part in PARTS)
     try:
-        return score(folder, name, roles, seed)
-    except CounterfoilError as error:
-        console.print(f"{folder.name}: {name} was not scored. {error}", style="yellow")
+        report = cf.evaluate(train, folder / f"{name}.parquet", holdout=holdout, seed=seed, **roles)
+    except CounterfoilError as error:  # the twin keeps its times, and the other runs go on
+        say(f"{folder.name}: {name} was not scored. {error}")
         return {}
-
-
-def chosen(names: str | None, table: dict[str, Any]) -> list[str]:
-    picked = [name.strip() for name in names.split(",")] if names else list(table)
-    if unknown := [name for name in picked if name not in table]:
-        raise CounterfoilError(f"Unknown: {', '.join(unknown)}. Choose from {', '.join(table)}.")
-    return picked
+    report.to_json(folder / f"{name}.report.json")
+    found = {key: value for section in report.results.twins[0].scores.values() for key, value in section.items()}
+    return {key: found[key].twin.value for key in SHOWN if key in found and found[key].twin}
 
 
 def saved(folder: Path) -> dict[str, Result]:
@@ -95,15 +73,10 @@ def saved(folder: Path) -> dict[str, Result]:
     return {name: json.loads(file.read_text()) for name, file in files.items() if file.exists()}
 
 
-def save(path: Path, result: Result) -> None:
-    with atomic(path) as scratch:
-        scratch.write_text(json.dumps(result, indent=2))
-
-
 def main(
-    data: Annotated[Path, typer.Argument(exists=True, file_okay=False, help="The data files, or ready-made splits.")],
+    data: Data,
     work: Annotated[Path, typer.Option(help="Where splits, twins, logs and results stay.")] = Path("build/benchmarks"),
-    cases: Annotated[str | None, typer.Option(help=f"With commas; all by default: {', '.join(CASES)}.")] = None,
+    cases: Annotated[str | None, names_of(CASES)] = None,
     generators: Annotated[
         str | None,
         typer.Option(help=f"With commas: {', '.join(USUAL)} by default; cf-METHOD; or methods for all of ours."),
@@ -120,10 +93,9 @@ def main(
     clock: Annotated[Literal["wall", "cpu"], typer.Option(help="Which time is printed.")] = "wall",
     stage: Annotated[Literal["all", "time", "score", "print"], typer.Option(help="Do only one part.")] = "all",
 ) -> None:
-    """Time and score generators, and print every result in the work folder as Markdown."""
     ours = [name for name, entry in GENERATORS.items() if entry.package == OURS]
     generators = generators and generators.replace("methods", ",".join(ours))
-    picked_cases, picked = chosen(cases, CASES), chosen(generators or ",".join(USUAL), GENERATORS)
+    picked_cases, picked = chosen(cases, CASES), chosen(generators or USUAL, GENERATORS)
     timing = stage in ("all", "time")
     if timing and not set(picked) <= set(ours) and not peers_python.is_file():
         raise CounterfoilError(
@@ -139,14 +111,14 @@ def main(
         shape = "ledger" if "account" in roles else "table"
         for name in (name for name in picked if shape in GENERATORS[name].shapes):
             if timing:
-                console.print(f"{case}: running {name}")
+                say(f"{case}: running {name}")
                 settings = {"rows": rows, "max_minutes": max_minutes, "seed": seed, "twin_share": twin_share}
                 result = time_generator(
                     {"name": name, "folder": str(folder), "roles": roles} | settings, peers_python, timeout
                 )
                 save(folder / f"{name}.json", result | settings | {"cores": len(os.sched_getaffinity(0))})
             if stage in ("all", "score") and (result := saved(folder).get(name, {})) and "failed" not in result:
-                console.print(f"{case}: scoring {name}")
+                say(f"{case}: scoring {name}")
                 save(folder / f"{name}.json", result | {"quality": quality(folder, name, roles, seed)})
 
     results = {case: found for case in CASES if (found := saved(work / case))}
@@ -156,10 +128,4 @@ def main(
 
 
 if __name__ == "__main__":
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-    app.command()(main)
-    try:
-        app()
-    except (CounterfoilError, OSError) as error:
-        console.print(f"Error: {error}", style="red")
-        sys.exit(2)
+    launch(main, about=__doc__)

@@ -13,7 +13,8 @@ from xgboost import XGBClassifier
 
 import counterfoil as cf
 from counterfoil.arrays import Array
-from counterfoil.fraud.classifiers import CLASSIFIERS, FIRST_ROUNDS, XGBOOST
+from counterfoil.fraud.boosting import FIRST_ROUNDS, XGBOOST
+from counterfoil.fraud.classifiers import CLASSIFIERS
 from counterfoil.fraud.metrics import separation
 
 from .figures import Figures, measured, stacked

@@ -5,17 +5,18 @@ ledger has signed amounts, categories and no balance; the Berka ledger is cut to
 table generator sees the rows without their accounts. Its rows are then dealt to accounts at random.
 """
 
-import time
 from typing import Any
 
 import numpy as np
 import polars as pl
 from cases import CASES, halves
+from harness import table
+from timing import stopwatch
 
 import counterfoil as cf
 from counterfoil.evaluation.results import TwinResult
 
-from .figures import cell, table
+from .figures import cell
 from .steps import Run, kept
 
 CASE = "berka"
@@ -47,14 +48,14 @@ def ledgers(run: Run, accounts: int) -> list[pl.DataFrame]:
 @kept
 def twin(run: Run, method: str, accounts: int, epochs: int | None) -> tuple[pl.DataFrame, float]:
     """A twin of the training ledger's size, and the CPU seconds that fitting and sampling took."""
-    real, start = ledgers(run, accounts)[0], time.process_time()
+    real, spent = ledgers(run, accounts)[0], stopwatch()
     if method in OF_TABLES:
         rows = cf.fit(real.drop(ACCOUNT), method=method, shape="table", seed=0).sample(seed=0)
         dealt = pl.Series(ACCOUNT, np.random.default_rng(0).permutation(real[ACCOUNT].to_numpy()))
         rows = rows.with_columns(dealt).sort(ACCOUNT, TIME, maintain_order=True)
     else:
         rows = cf.fit(real, method=method, epochs=epochs, seed=0, **ROLES).sample(seed=0)
-    return rows, time.process_time() - start
+    return rows, spent().cpu_seconds
 
 
 @kept

@@ -14,14 +14,16 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from harness import table
 from scipy import sparse
 from scipy.special import expit
 
 import counterfoil as cf
 from counterfoil.arrays import Array
-from counterfoil.fraud.classifiers import DETECTORS, Encoding, Rows, fit_classifier
+from counterfoil.fraud.bins import Rows
+from counterfoil.fraud.classifiers import DETECTORS, Encoding, fit_classifier
 
-from .figures import Figures, cell, measured, stacked, table
+from .figures import Figures, cell, measured, stacked
 from .steps import Run, kept
 
 FILE = "tables/bank_marketing.csv.gz"

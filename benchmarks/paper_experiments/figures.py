@@ -1,6 +1,6 @@
-"""Scoring a classifier, intervals over seeds and test rows, and tables."""
+"""Scoring a classifier, with intervals over seeds and test rows."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import stdtrit
@@ -52,8 +52,3 @@ def cell(found: Array | Estimate | None, style: str = ".3f") -> str:
         return ""
     value, low, high = found if isinstance(found, Estimate) else estimate(found)
     return f"{value:{style}} ± {max(value - low, high - value):{style.lstrip('+')}}"
-
-
-def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    lines = ["| " + " | ".join(row) + " |" for row in [header, *rows]]
-    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])

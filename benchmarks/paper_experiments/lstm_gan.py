@@ -10,6 +10,7 @@ The paper's bank data is private, so `ulb_cards` stands in. Readings taken where
 
 import numpy as np
 import polars as pl
+from harness import table
 
 from counterfoil.evaluation.discrepancy import combined
 from counterfoil.evaluation.results import Score
@@ -19,7 +20,7 @@ from counterfoil.files.source import load
 
 from .card_frauds import BOOSTERS, by_time, everything, figures, trial
 from .card_frauds import FILE as FILE
-from .figures import cell, table
+from .figures import cell
 from .steps import Run, kept
 
 BASELINES, PROPOSED = ("gan", "vae"), ("lstm-gan", "lstm-wgan")

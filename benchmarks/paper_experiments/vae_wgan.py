@@ -9,10 +9,11 @@ The paper gives no split, threshold or XGBoost settings. Readings taken:
 """
 
 import numpy as np
+from harness import table
 
 from .card_frauds import BOOSTERS, Part, by_time, chances, everything, figures, rebalanced, trials
 from .card_frauds import FILE as FILE
-from .figures import CLAIMED_FALSE_ALARMS, Figures, cell, measured, stacked, table
+from .figures import CLAIMED_FALSE_ALARMS, Figures, cell, measured, stacked
 from .steps import Run, kept
 
 METHODS = ("none", "wgan", "vae-wgan", "smote")

@@ -1,7 +1,3 @@
-import subprocess
-import sys
-from importlib import import_module
-from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -9,14 +5,11 @@ import polars as pl
 import pytest
 from scipy import stats
 
-BENCHMARKS = Path(__file__).parents[2] / "benchmarks"
-
 
 @pytest.fixture
-def papers(monkeypatch):
-    monkeypatch.syspath_prepend(BENCHMARKS)
+def papers(module):
     names = ("steps", "figures", "card_frauds", "constrained_gan", "vae_wgan")
-    return SimpleNamespace(**{name: import_module(f"paper_experiments.{name}") for name in names})
+    return SimpleNamespace(**{name: module(f"paper_experiments.{name}") for name in names})
 
 
 def noise(rows, share):
@@ -77,9 +70,8 @@ def test_a_run_resumes_without_its_data_and_another_option_is_run_afresh(papers,
         papers.card_frauds.trial(run, "smote", 1.0, 0)
 
 
-def test_the_command_names_missing_data_before_any_work(tmp_path):
-    command = [sys.executable, BENCHMARKS / "papers.py", tmp_path, "constrained-gan"]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+def test_the_command_names_missing_data_before_any_work(script, tmp_path):
+    done = script("papers.py", tmp_path, "constrained-gan")
     assert done.returncode == 2
     assert "lacks tables/bank_marketing.csv.gz" in done.stderr
     assert not list(tmp_path.iterdir())

@@ -1,26 +1,14 @@
 """Time one generator on one case, in a process of its own. `run.py` starts it, in the generator's environment."""
 
 import json
-import re
 import sys
-import time
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from generators import GENERATORS, OURS, Job
-
-
-def timed(work: Callable[[], Any]) -> tuple[Any, float]:
-    start = time.perf_counter()
-    return work(), time.perf_counter() - start
-
-
-def peak_megabytes() -> float:
-    # Not getrusage: its figure starts from the size of the process that started this one.
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) / 1024
+from run_generators import GENERATORS, OURS, Job
+from timing import timed
 
 
 def like(train: pd.DataFrame, twin: pd.DataFrame, roles: dict[str, Any]) -> pd.DataFrame:
@@ -42,38 +30,35 @@ def measure(
         if entry.package != OURS
         else train
     )
-    generator, import_seconds = timed(lambda: entry.build(Job(given, roles, max_minutes, seed)))
+    generator, importing = timed(entry.build, Job(given, roles, max_minutes, seed))
     generator.plan()
-    cpu_before = time.process_time()
-    _, fit_seconds = timed(generator.fit)
-    fit_cpu_seconds = time.process_time() - cpu_before
+    _, fitting = timed(generator.fit)
 
     count = train[roles["account"]].nunique() if "account" in roles else len(train)
     count = max(round(count * twin_share), 1)
-    twin, twin_seconds = timed(lambda: generator.sample(count))
+    twin, drawing = timed(generator.sample, count)
     (twin if entry.package == OURS else like(train, twin, roles)).to_parquet(folder / f"{name}.parquet", index=False)
     result = {
         "version": version(entry.package),
         "capped": generator.capped(),
-        "import_seconds": import_seconds,
-        "fit_seconds": fit_seconds,
-        "fit_cpu_seconds": fit_cpu_seconds,
-        "twin_seconds": twin_seconds,
+        "import_seconds": importing.seconds,
+        "fit_seconds": fitting.seconds,
+        "fit_cpu_seconds": fitting.cpu_seconds,
+        "twin_seconds": drawing.seconds,
     }
     if rows:
-        affordable = len(twin) / twin_seconds * max_minutes * 60 if max_minutes else rows
+        affordable = len(twin) / drawing.seconds * max_minutes * 60 if max_minutes else rows
         wanted = max(round(count * min(rows, affordable) / len(twin)), 1)
-        cpu_before = time.process_time()
-        sample, seconds = timed(lambda: generator.sample(wanted))
+        sample, sampling = timed(generator.sample, wanted)
         result |= {
             "sample_capped": affordable < rows,
             "sampled_rows": len(sample),
-            "rows_per_second": len(sample) / seconds,
-            "rows_per_cpu_second": len(sample) / (time.process_time() - cpu_before),
+            "rows_per_second": len(sample) / sampling.seconds,
+            "rows_per_cpu_second": len(sample) / sampling.cpu_seconds,
         }
-    return result | {"peak_megabytes": peak_megabytes()}
+    return result
 
 
 if __name__ == "__main__":
-    request, answer = json.loads(sys.argv[1]), Path(sys.argv[2])
-    answer.write_text(json.dumps(measure(**request | {"folder": Path(request["folder"])})))
+    request = json.loads(sys.argv[1])
+    Path("answer.json").write_text(json.dumps(measure(**request | {"folder": Path(request["folder"])})))

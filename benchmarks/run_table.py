@@ -1,14 +1,20 @@
-"""Results as Markdown."""
+"""The results of `run.py` as Markdown."""
 
-from typing import Any
+from harness import Result, table
+from run_generators import GENERATORS, OURS
 
-from generators import GENERATORS, OURS
-from quality import SHOWN
-
-Result = dict[str, Any]
-
+SHOWN = {
+    "column_shapes": "Shapes",
+    "detection": "Detection AUC",
+    "account_detection": "Account AUC",
+    "reconciliation": "Unreconciled",
+    "utility": "Skill kept",
+    "nearest_share": "Nearer to train",
+    "near_copies": "Near copies",
+}
 COSTS = ("Fit, s", "Rows a second", "Peak memory, MB")
 CAPPED = "† Cut short by the cap. A capped fit understates both the peer's time and, perhaps, its quality."
+SHORT = "‡ Under half of the rows that were asked for came, so the rate is not compared."
 
 
 def markdown(results: dict[str, dict[str, Result]], clock: str = "wall") -> str:
@@ -31,13 +37,15 @@ def markdown(results: dict[str, dict[str, Result]], clock: str = "wall") -> str:
     notes = [f"In brackets: how many times better Counterfoil is. Cores: {cores}. Versions: {', '.join(versions)}."]
     if any(result.get("capped") or result.get("sample_capped") for *_, result in flat):
         notes.append(CAPPED)
-    parts = [_table(header, rows), *notes]
+    if any(_fell_short(result) for *_, result in flat):
+        notes.append(SHORT)
+    parts = [table(header, rows), *notes]
     if cold := [
         [case, _start_to_twin(result["cold"]), _start_to_twin(result)]
         for case, _, result in flat
         if {"cold", "fit_seconds"} <= set(result)
     ]:
-        parts.append(_table(["Counterfoil, from import to twin", "First run, compiling, s", "Later runs, s"], cold))
+        parts.append(table(["Counterfoil, from import to twin", "First run, compiling, s", "Later runs, s"], cold))
     return "\n\n".join(parts)
 
 
@@ -51,27 +59,25 @@ def _rival(name: str, found: dict[str, Result]) -> Result | None:
     return None if GENERATORS[name].package == OURS else found.get(f"cf-{name}", found.get(OURS))
 
 
-def _cells(result: Result, ours: Result | None, scores: list[str]) -> list[str]:
+def _cells(result: Result, ours: Result | None, scores: list[str]) -> list[str | float]:
     if "failed" in result:
         return [*[""] * len(scores), f"failed: {result['failed']}", "", ""]
-    quality = [_score(result.get("quality", {}).get(score)) for score in scores]
+    quality = [result.get("quality", {}).get(score, "") for score in scores]
     fit = f"{result['fit_seconds']:,.1f}" + "†" * result["capped"]
-    rate = f"{result['rows_per_second']:,.0f}" + f"† at {result['sampled_rows']:,} rows" * result["sample_capped"]
+    mark = "†" * result["sample_capped"] + "‡" * _fell_short(result)
+    rate = f"{result['rows_per_second']:,.0f}" + f"{mark} at {result['sampled_rows']:,} rows" * bool(mark)
     memory = f"{result['peak_megabytes']:,.0f}"
     if ours and "failed" not in ours and all(ours[key] == result[key] for key in ("cores", "rows")):
         fit += f" ({result['fit_seconds'] / ours['fit_seconds']:,.1f}x)"
-        rate += f" ({ours['rows_per_second'] / result['rows_per_second']:,.1f}x)"
+        if not (_fell_short(result) or _fell_short(ours)):
+            rate += f" ({ours['rows_per_second'] / result['rows_per_second']:,.1f}x)"
         memory += f" ({result['peak_megabytes'] / ours['peak_megabytes']:,.1f}x)"
     return [*quality, fit, rate, memory]
 
 
-def _score(value: float | None) -> str:
-    return "" if value is None else f"{value:.3f}"
+def _fell_short(result: Result) -> bool:
+    return "failed" not in result and not result["sample_capped"] and result["sampled_rows"] < result["rows"] / 2
 
 
 def _start_to_twin(result: Result) -> str:
     return f"{result['import_seconds'] + result['fit_seconds'] + result['twin_seconds']:,.1f}"
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join("| " + " | ".join(row) + " |" for row in [header, ["---"] * len(header), *rows])

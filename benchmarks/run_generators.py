@@ -3,8 +3,6 @@
 This file is imported in both environments, so each library is imported by the constructor that needs it.
 """
 
-from __future__ import annotations
-
 import importlib
 import time
 from collections.abc import Callable
@@ -84,7 +82,11 @@ class TabularArgn(Generator):
         self.model.fit(self.job.train)
 
     def sample(self, count: int) -> pd.DataFrame:
-        return self.model.sample(n_samples=count)
+        if not self.account:
+            return self.model.sample(n_samples=count)
+        # Without keys of its own, it draws no more accounts than it was trained on.
+        keys = pd.Series(range(count), name=self.account).astype(self.job.train[self.account].dtype)
+        return self.model.sample(ctx_data=keys.to_frame())
 
     def capped(self) -> bool:
         log = pd.read_csv(next(Path(self.model.workspace_path_).rglob("progress-messages.csv")))
