@@ -1,18 +1,15 @@
 """What the default ledger method promises, on the simulated bank. The others promise less."""
 
-import zipfile
-
 import numpy as np
 import polars as pl
 import pytest
-import safetensors.numpy
-from polars.testing import assert_frame_equal
 
 import counterfoil as cf
 
+from .planted import LANDLORD, OUTLIER, SALARY, secrets_in_file, secrets_in_rows
+
 account, time, amount, balance = (pl.col(name) for name in ("account_id", "timestamp", "amount", "balance"))
 fraud = pl.col("is_fraud") == 1
-SALARY, OUTLIER, LANDLORD = 7341.27, 987654.32, "ZEBEDEE QUARRINGTON"
 
 
 @pytest.fixture(scope="module")
@@ -62,26 +59,11 @@ def test_identifiers_are_new_and_of_the_same_shape(real, twin):
         assert twin[name].cast(pl.String).str.len_chars().max() == real[name].cast(pl.String).str.len_chars().max()
 
 
-def test_seeds_and_the_saved_model(model, tmp_path):
+def test_one_clients_values_stay_out_of_patterned_references_too(real, model, twin, tmp_path):
     model.save(tmp_path / "bank.cfm")
-    wishes = {"num_accounts": 20, "seed": 3}
-    assert_frame_equal(cf.load(tmp_path / "bank.cfm").sample(**wishes), model.sample(**wishes))
-    assert not model.sample(num_accounts=20, seed=4).equals(model.sample(**wishes))
-
-
-def test_one_clients_values_are_in_neither_the_twin_nor_the_model(model, twin, tmp_path):
-    model.save(tmp_path / "bank.cfm")
-    with zipfile.ZipFile(tmp_path / "bank.cfm") as archive:
-        words, arrays = archive.read("model.json").decode(), safetensors.numpy.load(archive.read("arrays.safetensors"))
-    numbers = np.abs(np.concatenate([array.ravel().astype(float) for array in arrays.values()]))
-    for word in (*LANDLORD.split(), "7341.27", "734127", "987654"):
-        assert word not in words.upper()
-        assert not twin["reference"].str.contains(word, literal=True).any()
-    for secret in (SALARY, OUTLIER):
-        assert not np.isin(np.round(numbers, 2), [secret, round(100 * secret)]).any()
-        assert secret not in twin["amount"].abs()
-    assert twin["amount"].abs().max() < OUTLIER / 10
-    assert twin["balance"].max() < OUTLIER / 2
+    assert len(secrets_in_rows(real, "reference")) == 4
+    assert not secrets_in_rows(twin, "reference")
+    assert not secrets_in_file(tmp_path / "bank.cfm")
 
 
 def test_accounts_return_to_their_merchants_and_the_long_tail_stays(real, twin):

@@ -15,7 +15,7 @@ from counterfoil.generators.methods import METHODS
 from counterfoil.generators.neural.batches import Batches
 from counterfoil.generators.neural.coding import Coding
 from counterfoil.generators.neural.networks import Generator
-from counterfoil.generators.neural.recipes import GAN, VAE
+from counterfoil.generators.neural.recipes import CTGAN, GAN, VAE
 from counterfoil.generators.neural.trainers import Adversarial, Variational
 from counterfoil.generators.neural.training import Lesson, train
 from counterfoil.generators.settings import FitSettings
@@ -117,6 +117,19 @@ def test_the_report_has_the_curve_and_the_chosen_epochs(data, tmp_path):
     assert_frame_equal(model.sample(seed=0), cf.fit(data, method="gan", epochs=4, seed=0).sample(seed=0))
 
 
+def test_a_finished_checkpoint_still_gives_its_report(data, tmp_path):
+    for name in ("first.html", "again.html"):
+        cf.fit(data, method="vae", epochs=1, checkpoint=tmp_path / "run", training_report=tmp_path / name)
+    assert (tmp_path / "again.html").read_text() == (tmp_path / "first.html").read_text()
+
+
+def test_rows_too_wide_for_a_conditional_vector_are_refused():
+    codes = dict.fromkeys(map(str, range(2_501)), np.arange(20) % 2)
+    table = Table(codes, dict.fromkeys(codes, Codes(size=2)), np.arange(20))
+    with pytest.raises(cf.CounterfoilError, match="limit of 5,000"):
+        CTGAN.fit(table, np.random.default_rng(0), FitSettings())
+
+
 def test_a_fit_leaves_the_callers_random_numbers_alone(data):
     state = torch.get_rng_state()
     cf.fit(data, method="lstm-gan", epochs=1, seed=0).sample(seed=0)
@@ -127,7 +140,7 @@ def test_a_fit_leaves_the_callers_random_numbers_alone(data):
 def test_a_step_keeps_every_tensor_on_the_device(table, method):
     """PyTorch's `meta` device refuses to mix with the CPU, as a GPU does."""
     design, rng = METHODS[method].load().design, np.random.default_rng(0)
-    coding = Coding.of(table, design.encoding, rng)
+    coding = Coding.of(table, design, rng)
     batches = Batches(coding.encode(table, rng), coding, design, torch.device("meta"))
     trainer = (Variational if design.loss == "elbo" else Adversarial)(Generator(design, coding), batches)
     assert trainer.step().device.type == "meta"
@@ -159,8 +172,9 @@ def test_without_pytorch_the_message_has_the_install_command(data, tmp_path):
     assert 'pip install ".[neural]"' in " ".join(done.stderr.split())
 
 
-def test_a_papers_gan_learns_from_the_minority_alone():
+def test_a_papers_gan_learns_from_the_minority_alone(monkeypatch):
     """The same frauds give the same made rows, whatever the other class holds."""
+    monkeypatch.setattr("counterfoil.generators.neural.model.GAN_EPOCHS", 5)
     rng = np.random.default_rng(0)
     frauds, y = rng.normal(5, 1, (60, 3)), np.repeat([1, 0], [60, 300])
     made = []

@@ -69,7 +69,7 @@ def choose(name: str | None, shape: Shape, settings: FitSettings) -> str:
         raise CounterfoilError("--pretrained goes with --method gpt2.")
     model_class(name, shape)
     if settings.device:
-        from counterfoil.generators.neural.training import device_named
+        from counterfoil.generators.neural.devices import device_named
 
         device_named(settings.device)
     return name

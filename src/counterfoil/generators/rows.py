@@ -9,7 +9,7 @@ from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.generators.ledger.catalog import Catalog
 from counterfoil.generators.ledger.profile import Accounts
-from counterfoil.generators.sequence.outline import Outline, Transactions, dates_in, with_moved_days, within_a_day
+from counterfoil.generators.sequence.outline import Outline, Transactions, dates_in, with_moved_days
 from counterfoil.generators.settings import Columns, FitSettings
 from counterfoil.prepare.book import Book, Drawn, Window
 from counterfoil.prepare.numbers import grid_of, within_public_bounds
@@ -65,6 +65,10 @@ class OnLedger(Record, Generic[Method]):
         amount = np.rint(written * 10**outline.decimals) * self.directions[rows[self.marker] if self.marker else 0]
         return outline.complete(Transactions(account, rows[outline.time], 0 * account, amount, rows), drawn, rng)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The class is made on demand, so pickle cannot find it by its name."""
+        return _unfilled, (type(self.model),), self.__getstate__()
+
     def _rows(self, count: int, rng: np.random.Generator) -> Columns:
         """Rows that keep the data's orders between columns."""
         model: Any = self.model
@@ -82,6 +86,10 @@ class OnLedger(Record, Generic[Method]):
 def on_ledger(method: type) -> Any:
     """The class that learns a ledger with this method for tables."""
     return OnLedger.__class_getitem__(method)
+
+
+def _unfilled(method: type) -> Any:
+    return object.__new__(on_ledger(method))
 
 
 def _directions(book: Book) -> tuple[str | None, Array]:
@@ -103,7 +111,7 @@ def _table(book: Book, day: Array, direction: Array, rng: np.random.Generator) -
     written = book.amount * direction / 10**book.decimals
     amount = book.written_amount[0] if book.written_amount else AMOUNT
     numbers = {GAP: (gap, Grid()), amount: (written, grid_of(written, units, book.decimals))}
-    numbers |= {name: (rows.columns[name] - day * SECONDS_A_DAY, within_a_day(book, name)) for name in dates}
+    numbers |= {name: (rows.columns[name] - day * SECONDS_A_DAY, book.within_a_day(name)) for name in dates}
     return replace(
         rows,
         columns=rows.columns | {name: within_public_bounds(of, units, grid) for name, (of, grid) in numbers.items()},

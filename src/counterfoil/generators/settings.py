@@ -28,14 +28,6 @@ class Diary:
     fields: dict[str, Field] = field(default_factory=dict)
     drawn: dict[int, Columns] = field(default_factory=dict)  # by epoch, from 1
 
-    def note(self, scores: list[float], draw: Callable[[], Columns] | None) -> None:
-        """Rows are kept from the chosen epochs, and from the best so far."""
-        self.scores = scores
-        best = int(np.argmin(scores)) + 1
-        self.drawn = {epoch: rows for epoch, rows in self.drawn.items() if epoch in (best, *self.plot_epochs)}
-        if draw and len(scores) in (best, *self.plot_epochs):
-            self.drawn[len(scores)] = draw()
-
 
 @dataclass(frozen=True, kw_only=True)
 class FitSettings:

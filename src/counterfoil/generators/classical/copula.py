@@ -14,7 +14,7 @@ from counterfoil.prepare.table import Conditions, Table
 from counterfoil.stats.distances import correlations, moments
 from counterfoil.store.record import Record, Stored
 
-BLOCK_ROWS = 100_000
+BLOCK_CELLS = 4_000_000
 MOST_CORRELATION = 0.999
 
 
@@ -33,17 +33,9 @@ class Dependence(Record):
             own = Marginal.of(marginal.bins, counts[name])
             scores.append(np.append(means := _mean_scores(own), np.nan))
             spreads.append(np.sqrt(own.shares @ means**2))
-        rows = len(next(iter(bins.values())))
-        blocks = (
-            np.column_stack(
-                [score[index[at : at + BLOCK_ROWS]] for score, index in zip(scores, bins.values(), strict=True)]
-            )
-            for at in range(0, rows, BLOCK_ROWS)
-        )
         # Binning a normal score weakens its correlations by the spread of the bins' means, so that is undone.
-        matrix = correlations(np.sum([moments(block) for block in blocks], axis=0)) / np.outer(spreads, spreads).clip(
-            0.1
-        )
+        matrix = _correlations(scores, list(bins.values())) / np.outer(spreads, spreads).clip(0.1)
+        rows = len(next(iter(bins.values())))
         matrix = matrix.clip(-MOST_CORRELATION, MOST_CORRELATION) * rows / (rows + len(matrix))
         np.fill_diagonal(matrix, 1)
         sizes, axes = np.linalg.eigh(matrix)
@@ -77,6 +69,15 @@ class Copula(Record):
             return {name: np.concatenate([part[name] for part in parts])[places] for name in parts[0]}
 
         return self.margins.draw(given, count, conditions, rng)
+
+
+def _correlations(scores: list[Array], bins: list[Array]) -> Array:
+    """Between columns whose values are the scores of their rows' bins."""
+    size, sums = BLOCK_CELLS // len(bins), np.zeros(())
+    for start in range(0, len(bins[0]), size):
+        block = [score[index[start : start + size]] for score, index in zip(scores, bins, strict=True)]
+        sums = sums + moments(np.column_stack(block))
+    return correlations(sums)
 
 
 def _mean_scores(marginal: Marginal) -> Array:

@@ -24,19 +24,13 @@ from counterfoil.generators.columns.texture import day_of_month, month_of
 from counterfoil.generators.ledger.cadence import MONTH
 from counterfoil.generators.ledger.catalog import Catalog, codes_of
 from counterfoil.generators.ledger.profile import Accounts
-from counterfoil.generators.sequence.outline import (
-    Outline,
-    Transactions,
-    seconds_in,
-    with_moved_days,
-    within_a_day,
-)
+from counterfoil.generators.sequence.outline import Outline, Transactions, clock_of, seconds_in, with_moved_days
 from counterfoil.generators.sequence.rates import Habits, Rounding, draw_by, rates_of
 from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.bins import NumberBins
 from counterfoil.prepare.book import Book, Drawn, Window
 from counterfoil.prepare.numbers import grid_of
-from counterfoil.prepare.rarity import FEWEST, count_units
+from counterfoil.prepare.rarity import FEWEST, count_units, reach
 from counterfoil.prepare.table import SECONDS_A_DAY, Grid
 from counterfoil.progress import track
 from counterfoil.store.record import Record, Stored
@@ -44,7 +38,7 @@ from counterfoil.store.record import Record, Stored
 MOST_USES = 40  # categories whose use differs from client to client
 LIFE_PARTS = 20  # in which a monthly payment's late start and early end are measured
 MOST_ROUNDING = 0.06  # of a size
-_USE = "\0use of category {}"
+_USE = "\0use of category "
 
 
 @dataclass(frozen=True)
@@ -89,27 +83,27 @@ class Statistical(Record):
         usual_use, book = _uses(book, streams, categories.role)
         outline, accounts = Outline.fit(book, catalog, real, ~monthly, rng, settings.deadline)
 
-        window, seconds = Window(outline.calendar.start, outline.calendar.end), real.time % SECONDS_A_DAY
-        clock = NumberBins.fit(seconds, account, within_a_day(book, book.time)) if seconds.any() else None
+        window, clock = Window(outline.calendar.start, outline.calendar.end), clock_of(book)
         step = grid_of(np.abs(book.amount), account, 0).step
         ticks, logs = np.abs(book.amount) // step, np.log1p(accounts.sizes[0])
         wealth = round(float(np.nanmedian(logs)), 1) if np.isfinite(logs).any() else 0.0
-        own_wealth, exposure, dates, amounts = _wealth(accounts, wealth)[account], _exposure(accounts, window), [], []
+        day, own_wealth, exposure = real.day, _wealth(accounts, wealth)[account], _exposure(accounts, window)
+        dates, amounts, loose = [], [], np.zeros(len(account), bool)
         with track("Fitting distributions", count) as advance:
             for one, own in streams.members():
                 rows = _among_others(own, real)
-                dates.append(DateWeights.fit(real.day[rows], window, exposure[int(categories.role[one] == MONTHLY)]))
+                dates.append(DateWeights.fit(day[rows], window, exposure[int(categories.role[one] == MONTHLY)]))
                 paid = rows[ticks[rows] > 0]
                 amounts.append(Amounts.fit(ticks[paid], streams.stream[paid], account[paid], own_wealth[paid]))
+                loose[own] = ~np.isin(ticks[own], amounts[one].prices)
                 advance(1)
-        loose = np.concatenate([rows[~np.isin(ticks[rows], amounts[one].prices)] for one, rows in streams.members()])
-        hour = clock.index(seconds) if clock else 0 * account
+        hour = clock.index(real.time % SECONDS_A_DAY) if clock else 0 * account
         self = cls(
             outline=outline,
             label=name,
             categories=categories,
             usual_use=usual_use,
-            lateness=_lateness(streams, real.day - window.start, accounts, count),
+            lateness=_lateness(streams, day - window.start, accounts, count),
             dates=dates,
             clock=clock,
             hours=rates_of(category, hour, account, (count, len(clock or [0])), ordered=True),
@@ -118,7 +112,7 @@ class Statistical(Record):
             amounts=amounts,
             rounding=Rounding.fit(ticks[loose], category[loose], count, account[loose], step, book.decimals),
         )
-        self._fit_habits(streams, item, day_of_month(real.day), ticks, accounts, rng)
+        self._fit_habits(streams, item, day_of_month(day), ticks, accounts, rng)
         if book.party in book.vocabularies:
             parties, groups = catalog.columns[str(book.party)], catalog.group
             self.references = recombined(book.vocabularies[str(book.party)], parties, groups, rng)
@@ -140,8 +134,8 @@ class Statistical(Record):
         )
         opening, in_time = categories.role[category] == OPENING, np.lexsort((time, streams.account))
         made = replace(made.take(np.lexsort((time, ~opening, streams.account))), time=time[in_time])
-        drawn = replace(drawn, columns={name: v for name, v in drawn.columns.items() if _USE[:-2] not in name})
-        return self.outline.complete(made, drawn, rng)
+        columns = {name: values for name, values in drawn.columns.items() if not name.startswith(_USE)}
+        return self.outline.complete(made, replace(drawn, columns=columns), rng)
 
     def _calendar(self, accounts: Accounts, window: Window, rng: np.random.Generator) -> tuple[Streams, Array]:
         """Every row's stream and day."""
@@ -173,7 +167,7 @@ class Statistical(Record):
         """(accounts, categories): the number of rows, or of monthly payments."""
         role, count = self.categories.role, len(accounts)
         use = np.array(
-            [accounts.columns.get(_USE.format(one), np.full(count, usual)) for one, usual in enumerate(self.usual_use)]
+            [accounts.columns.get(f"{_USE}{one}", np.full(count, usual)) for one, usual in enumerate(self.usual_use)]
         ).T
         counts = np.floor(use * (role == MONTHLY) * accounts.recurs[:, None] + rng.random(use.shape)).astype(np.int64)
         for part, rows in ((FREE, accounts.free_rows), (OPENING, accounts.opens)):
@@ -231,32 +225,33 @@ def _wealth(accounts: Accounts, ordinary: float) -> Array:
 
 def _uses(book: Book, streams: Streams, role: Array) -> tuple[Array, Book]:
     """Each category's usual use, and the book with every client's use of the main ones as columns of the account."""
-    shape, counted = (len(book.accounts), len(role)), np.unique(streams.stream, return_index=True)[1]
-    pair = streams.account * len(role) + streams.category
-    rows, payments = (np.bincount(of, minlength=np.prod(shape)).reshape(shape) for of in (pair, pair[counted]))
-    use, usual = payments.astype(float), payments.sum(axis=0) / max((payments * (role == MONTHLY)).any(axis=1).sum(), 1)
+    account, category, count = streams.account, streams.category, len(book.accounts)
+    # A monthly payment counts once, and any other row by itself.
+    counted = role[category] != MONTHLY
+    counted[np.unique(streams.stream, return_index=True)[1]] = True
+    usual = np.bincount(category, counted)
+    usual[role == MONTHLY] /= max(count_units(account[role[category] == MONTHLY]), 1)
     for part in (role == FREE, role == OPENING):
-        use[:, part] = rows[:, part] / rows[:, part].sum(axis=1, keepdims=True).clip(1)
-        usual[part] = rows[:, part].sum(axis=0) / max(rows[:, part].sum(), 1)
-    varied = np.flatnonzero(((rows > 0).sum(axis=0) >= 2 * FEWEST) & (role != OPENING))
-    main = varied[np.argsort(-rows.sum(axis=0)[varied], kind="stable")[:MOST_USES]]
-    accounts = replace(
-        book.accounts,
-        columns=book.accounts.columns | {_USE.format(one): use[:, one].round(4) for one in main},
-        fields=book.accounts.fields | {_USE.format(one): Grid(decimals=4 * int(role[one] == FREE)) for one in main},
-    )
-    return usual, replace(book, accounts=accounts)
+        usual[part] /= max(usual[part].sum(), 1)
+
+    varied = np.flatnonzero((reach(category, account, len(role)) >= 2 * FEWEST) & (role != OPENING))
+    free_rows = np.bincount(account, role[category] == FREE, count).clip(1)
+    columns, fields = dict(book.accounts.columns), dict(book.accounts.fields)
+    for one in varied[np.argsort(-np.bincount(category)[varied], kind="stable")[:MOST_USES]]:
+        use, free = np.bincount(account[counted & (category == one)], minlength=count), role[one] == FREE
+        columns[f"{_USE}{one}"] = (use / (free_rows if free else 1)).round(4)
+        fields[f"{_USE}{one}"] = Grid(decimals=4 if free else 0)
+    return usual, replace(book, accounts=replace(book.accounts, columns=columns, fields=fields))
 
 
 def _exposure(accounts: Accounts, window: Window) -> list[Array]:
     """For each day, the pace of the accounts that were open, and their number."""
     span, pace = window.end - window.start + 1, (accounts.free_rows + 0.1) / (accounts.closed - accounts.opened + 1)
-    return [
-        np.cumsum(np.bincount(accounts.opened, weight, span + 1) - np.bincount(accounts.closed + 1, weight, span + 1))[
-            :-1
-        ].clip(0)
+    changes = (
+        np.bincount(accounts.opened, weight, span + 1) - np.bincount(accounts.closed + 1, weight, span + 1)
         for weight in (pace, 1.0 * accounts.recurs + 1e-3)
-    ]
+    )
+    return [np.cumsum(change)[:-1].clip(0) for change in changes]
 
 
 def _lateness(streams: Streams, day: Array, accounts: Accounts, count: int) -> list[Array]:

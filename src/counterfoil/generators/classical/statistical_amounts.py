@@ -6,6 +6,7 @@ import numpy as np
 from scipy import special, stats
 
 from counterfoil.arrays import Array
+from counterfoil.generators.columns.marginal import folded
 from counterfoil.generators.ledger.catalog import codes_of
 from counterfoil.prepare.rarity import FEWEST, public_bounds, reach, round_significant
 from counterfoil.store.record import Record, Stored
@@ -75,10 +76,10 @@ class Amounts(Record):
     def draw(self, stream: Array, wealth: Array, rng: np.random.Generator) -> tuple[Array, Array]:
         """A size for each row, and whether it is one of the exact prices."""
         clients, client = np.unique(stream, return_inverse=True)
-        low, high = (self._forward(np.array(end)) for end in (self.low, self.high))
-        level = _folded(self.level.draw(len(clients), rng)[client] + self.slope * wealth, low, high)
+        low, high = self._forward(np.array([self.low, self.high]))
+        level = folded(self.level.draw(len(clients), rng)[client] + self.slope * wealth, low, high)
         spread = rng.lognormal(-(self.uneven**2), self.uneven, len(clients))[client]
-        drawn = _folded(level + spread * self.scatter.draw(len(stream), rng), low, high)
+        drawn = folded(level + spread * self.scatter.draw(len(stream), rng), low, high)
         price = np.cumsum(self.price_shares).searchsorted(rng.random(len(stream)), "right")
         exact = price < len(self.prices)
         size = special.inv_boxcox(drawn, self.power) * self.unit
@@ -94,7 +95,7 @@ class Amounts(Record):
         size = size.clip(self.low, self.high)
         self.unit = float(round_significant(np.median(size), 1))
         if np.ptp(studied := size[:: len(size) // STUDIED_SIZES + 1] / self.unit):
-            self.power = float(max(POWERS, key=lambda power: stats.boxcox_llf(power, studied)))
+            self.power = _likeliest_power(studied)
         # An exact repeat is a habit, which is learned apart, so a client's scatter is that of their different sizes.
         stream, first = np.unique(stream, return_inverse=True)[1], codes_of([stream, size.astype(np.int64)])[1]
         own, values = stream[first], self._forward(size[first])
@@ -119,7 +120,7 @@ class Amounts(Record):
         self.level = Distribution.best_for(rest.mean() + real * (rest - rest.mean()))
 
 
-def _folded(values: Array, low: Array, high: Array) -> Array:
-    """Values beyond the bounds are mirrored back, so that none pile up there."""
-    width = high - low
-    return high - np.abs((values - low) % (2 * width) - width) if width else np.full(len(values), low)
+def _likeliest_power(sizes: Array) -> float:
+    """By the Box-Cox likelihood, for all powers at once: SciPy's takes them one by one, and slowly."""
+    variances = special.boxcox(sizes, POWERS[:, None]).var(axis=1)
+    return float(POWERS[np.argmax((POWERS - 1) * np.log(sizes).mean() - np.log(variances) / 2)])

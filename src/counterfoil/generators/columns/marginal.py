@@ -46,3 +46,9 @@ class Marginal(Record):
     def _knots(self) -> tuple[Array, Array]:
         assert isinstance(self.bins, NumberBins)
         return np.repeat(self.edges, 2)[1:-1], np.column_stack([self.bins.low, self.bins.high + 1]).ravel()
+
+
+def folded(values: Array, low: float, high: float) -> Array:
+    """Values beyond the bounds are mirrored back. Clipping would pile them up there."""
+    width = high - low
+    return high - np.abs((values - low) % (2 * width) - width) if width else np.full(len(values), low)

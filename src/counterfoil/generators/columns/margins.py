@@ -21,7 +21,7 @@ from counterfoil.store.record import Record, Stored
 MOST_CLASSES = 10
 MOST_CODE_BINS = 64
 MOST_REASONS = 32  # with more codes than this, a column could explain blanks by chance
-STUDIED_ROWS, STUDIED_COLUMNS = 20_000, 24
+STUDIED_ROWS, STUDIED_COLUMNS, GLANCED_ROWS = 20_000, 24, 2_000
 
 # Given each row's class, the values of every column in `Margins.columns`.
 Draw = Callable[[Array], Columns]
@@ -79,15 +79,9 @@ class Margins(Record):
 
     @classmethod
     def of(cls, table: Table, rng: np.random.Generator) -> "Margins":
-        columns, fields, blanks, label = dict(table.columns), dict(table.fields), {}, Label.of(table)
-        for name in table.columns:
-            if isinstance(fields[name], Grid) and name != label.name and (blank := np.isnan(columns[name])).any():
-                coded = {other: columns[other] for other, field in fields.items() if isinstance(field, Codes)}
-                if not (reason := _reason(blank, coded)):
-                    reason = Blanks(column=blank_flag(name), codes=np.array([1]))
-                    columns[reason.column], fields[reason.column] = blank.astype(np.int64), Codes(size=2)
-                blanks[name] = reason
-        studied = rng.permutation(len(table))[:STUDIED_ROWS]
+        label, studied = Label.of(table), rng.permutation(len(table))[:STUDIED_ROWS]
+        blanks, flags = _blanks_in(table, label.name)
+        columns, fields = table.columns | flags, table.fields | dict.fromkeys(flags, Codes(size=2))
         guides = dict.fromkeys([*([label.name] if label.name else []), *list(columns)[:STUDIED_COLUMNS]])
         levels = {name: coarse(columns[name][studied], fields[name]) for name in guides}
         marginals = {}
@@ -108,7 +102,8 @@ class Margins(Record):
     def bins_in(self, table: Table) -> Columns:
         """Each row's bin in each column; -1 for a blank."""
         flags = {blank_flag(name): np.isnan(table.columns[name]).astype(np.int64) for name in self.blanks}
-        return {name: marginal.bins.index((table.columns | flags)[name]) for name, marginal in self.columns.items()}
+        columns = table.columns | flags
+        return {name: marginal.bins.index(columns[name]) for name, marginal in self.columns.items()}
 
     def draw(self, draw: Draw, count: int, conditions: Conditions, rng: np.random.Generator) -> Columns:
         def rows(size: int) -> Columns:
@@ -131,11 +126,23 @@ class Margins(Record):
             columns[order.greater][broken] = marginal.values_at(
                 rng.uniform(least, (2 * least - was).clip(least, 1)), rng
             )
-        return {name: values for name, values in columns.items() if name not in map(blank_flag, self.blanks)}
+        flags = set(map(blank_flag, self.blanks))
+        return {name: values for name, values in columns.items() if name not in flags}
 
 
-def _reason(blank: Array, coded: Columns) -> Blanks | None:
-    for name, codes in coded.items():
-        if codes.max() < MOST_REASONS and not np.isin(codes[~blank], found := np.unique(codes[blank])).any():
-            return Blanks(column=name, codes=found)
-    return None
+def _blanks_in(table: Table, label: str | None) -> tuple[dict[str, Blanks], Columns]:
+    """Why each number is blank, and a new flag for those whose blanks no category and no earlier flag explains."""
+    coded = {name: table.columns[name] for name, field in table.fields.items() if isinstance(field, Codes)}
+    reasons, blanks = {name: codes for name, codes in coded.items() if codes.max() < MOST_REASONS}, {}
+    for name, values in table.columns.items():
+        if name not in coded and name != label and (blank := np.isnan(values)).any():
+            column = next((other for other, codes in reasons.items() if _explains(codes, blank)), blank_flag(name))
+            codes = reasons.setdefault(column, blank.astype(np.int64))
+            blanks[name] = Blanks(column=column, codes=np.unique(codes[blank]))
+    return blanks, {name: flag for name, flag in reasons.items() if name not in coded}
+
+
+def _explains(codes: Array, blank: Array) -> bool:
+    """Whether no code has both blank and filled rows. The first rows mostly settle it, which spares a wide table."""
+    parts = slice(GLANCED_ROWS), slice(None)
+    return not any(np.isin(codes[rows][~blank[rows]], codes[rows][blank[rows]]).any() for rows in parts)

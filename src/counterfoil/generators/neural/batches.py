@@ -33,18 +33,17 @@ class Batches:
     ) -> None:
         self.design, self.coding, self.device = design, coding, device
         self.classes, self.choices, self.numbers = map(torch.from_numpy, (coded.classes, coded.choices, coded.numbers))
-        size = int(np.clip(len(coded) // 4, FEWEST_ROWS, MOST_ROWS))
-        passes = (
-            np.inf
-            if may_copy or design.loss == "elbo"
-            else np.clip(len(coded) / ROWS_A_PASS, FEWEST_PASSES, MOST_PASSES)
-        )
+        size, passes = int(np.clip(len(coded) // 4, FEWEST_ROWS, MOST_ROWS)), np.inf
+        if design.loss != "elbo" and not may_copy:
+            passes = float(np.clip(len(coded) / ROWS_A_PASS, FEWEST_PASSES, MOST_PASSES))
         if passes < MOST_PASSES:  # smaller batches get more steps out of the few passes
             size //= 2
         self.groups = size // design.together
         self.steps = int(np.clip(len(coded) // size, FEWEST_STEPS, MOST_STEPS))
+        self.most_epochs = passes * len(coded) / (self.steps * size)
 
-        cued = [place for place, name in enumerate(coding.runs) if design.cues and name in coding.categories]
+        categories = coding.categories if design.cues else {}
+        cued = [place for place, name in enumerate(coding.runs) if name in categories]
         entries = coded.choices[:, cued] if cued else np.full((len(coded), 1), coding.entries)
         cells = (coded.classes[:, None] * (coding.entries + 1) + entries).ravel()
         counts = np.bincount(cells, minlength=coding.classes * (coding.entries + 1))
@@ -54,7 +53,6 @@ class Batches:
         favour = np.sqrt(sizes.max() / sizes.clip(1)).clip(max=np.inf if may_copy else MOST_FAVOUR)
         weights = _cell_weights(counts.reshape(coding.classes, -1), coding) * (sizes * favour)[:, None]
         self.weights = torch.from_numpy(weights.ravel())
-        self.most_epochs = passes * len(coded) / (self.steps * size)
 
     def draw(self) -> Batch:
         run, shape = min(self.design.run, len(self.classes)), (self.groups, self.design.together)

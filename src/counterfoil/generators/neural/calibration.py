@@ -60,8 +60,11 @@ def calibrate(outputs_for: Callable[[Array], Array], coding: Coding, real: Coded
 
 
 def _logit_shift(logits: Array, shares: Array) -> Array:
-    shift, logits = np.where(shares > 0, 0, NEVER).astype(np.float32), np.ascontiguousarray(logits.T)
-    for _ in range(ROUNDS):
-        drawn = softmax(logits + shift[:, None], axis=0).mean(axis=1)
+    """What to add to one run's logits so that its choices are drawn at these shares."""
+    shift = np.where(shares > 0, 0, NEVER)
+    chances = softmax(logits + shift, axis=1)
+    for _ in range(ROUNDS):  # a shift multiplies the chances, so no round needs their exponentials again
+        factors = np.exp(shift)
+        drawn = factors * (1 / (chances @ factors) @ chances) / len(chances)
         shift += np.log((shares + 1e-30) / (drawn + 1e-30)).clip(-LONGEST_STEP, LONGEST_STEP) * (shares > 0)
-    return shift
+    return shift.astype(np.float32)

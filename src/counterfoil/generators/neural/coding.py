@@ -5,8 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from counterfoil.arrays import Array
+from counterfoil.errors import CounterfoilError
 from counterfoil.generators.columns.margins import Margins
-from counterfoil.generators.neural.encoders import Encoder, Encoding, OneHot, encoder_for
+from counterfoil.generators.neural.design import Design
+from counterfoil.generators.neural.encoders import Encoder, OneHot, encoder_for
 from counterfoil.generators.settings import Columns
 from counterfoil.prepare.table import Table
 from counterfoil.store.record import Record
@@ -24,15 +26,25 @@ class Coded:
     def take(self, rows: Array) -> "Coded":
         return Coded(self.classes[rows], self.choices[rows], self.numbers[rows])
 
+    @classmethod
+    def joined(cls, parts: list["Coded"]) -> "Coded":
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+
 
 class Coding(Record):
     margins: Margins
     encoders: dict[str, Encoder]
 
     @classmethod
-    def of(cls, table: Table, encoding: Encoding, rng: np.random.Generator) -> "Coding":
-        margins = Margins.of(table, rng)
-        encoders = {name: encoder_for(marginal, encoding) for name, marginal in margins.columns.items()}
+    def of(cls, table: Table, design: Design, rng: np.random.Generator) -> "Coding":
+        margins, encoders, width = Margins.of(table, rng), {}, 0
+        for name, marginal in margins.columns.items():
+            encoders[name] = encoder = encoder_for(marginal, design.encoding)
+            if (width := width + encoder.choices + encoder.has_number) > design.widest:
+                raise CounterfoilError(
+                    f"With its categories one-hot, a row is wider than this method's limit of {design.widest:,} "
+                    "values. Leave columns out with --ignore, or use --method chain or copula."
+                )
         return cls(margins=margins, encoders=encoders)
 
     @property
@@ -85,7 +97,7 @@ class Coding(Record):
             rng.standard_exponential((len(outputs), self.entries), np.float32) + 1e-30
         )
         choices = np.array([run.start + noisy[:, run].argmax(axis=1) for run in self.runs.values()], np.int32)
-        return Coded(classes, choices.reshape(-1, len(outputs)).T, outputs[:, self.entries :])
+        return Coded(classes, choices.reshape(-1, len(outputs)).T, outputs[:, self.entries :].copy())
 
     def decode(self, coded: Coded, rng: np.random.Generator) -> Columns:
         runs, none = self.runs, np.zeros(0)
@@ -97,14 +109,11 @@ class Coding(Record):
             columns[name] = marginal.values_at(quantiles, rng)
         return columns
 
-    def counts(self, coded: Coded) -> Array:
-        """(classes, entries): the rows that have each."""
-        cells = coded.classes[:, None] * self.entries + coded.choices
-        return np.bincount(cells.ravel(), minlength=self.classes * self.entries).reshape(self.classes, self.entries)
-
     def shares(self, coded: Coded) -> Array:
-        """The same as shares of each class, leaning a little on those of all classes."""
-        counts, sizes = self.counts(coded), np.bincount(coded.classes, minlength=self.classes)
+        """(classes, entries): the share of each class that has each, leaning a little on those of all classes."""
+        cells = coded.classes[:, None] * self.entries + coded.choices
+        sizes = np.bincount(coded.classes, minlength=self.classes)
+        counts = np.bincount(cells.ravel(), minlength=self.classes * self.entries).reshape(self.classes, self.entries)
         return (counts + counts.sum(axis=0) / len(coded)) / (sizes[:, None] + 1)
 
     def vectors(self, coded: Coded) -> Array:

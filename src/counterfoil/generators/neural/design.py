@@ -20,6 +20,11 @@ class Design:
     rate: float = 1e-3
 
     @property
+    def widest(self) -> int:
+        """The most values in an encoded row. With cues, the generator grows with their square."""
+        return 5_000 if self.cues else 20_000
+
+    @property
     def run(self) -> int:
         """How many consecutive rows depend on each other."""
         return self.together if self.body == "lstm" else 1

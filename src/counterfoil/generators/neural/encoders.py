@@ -11,7 +11,7 @@ from pydantic import Field
 from scipy.special import ndtr, ndtri
 
 from counterfoil.arrays import Array
-from counterfoil.generators.columns.marginal import Marginal
+from counterfoil.generators.columns.marginal import Marginal, folded
 from counterfoil.prepare.bins import NumberBins
 from counterfoil.store.record import Record, Stored
 
@@ -63,7 +63,7 @@ class Pixel(Record):
         return quantiles, ((np.floor(quantiles * SHADES) + 0.5) / SHADES * 2 - 1) * self.RANGE
 
     def decode(self, marginal: Marginal, choice: Array, number: Array, rng: np.random.Generator) -> Array:
-        shade = np.floor(_reflected((number / self.RANGE + 1) / 2, 0, 1) * SHADES).clip(0, SHADES - 1)
+        shade = np.floor(folded((number / self.RANGE + 1) / 2, 0, 1) * SHADES).clip(0, SHADES - 1)
         return (shade + rng.random(len(shade))) / SHADES
 
 
@@ -133,7 +133,7 @@ class Modes(Record):
             index = marginal.bin_at(ndtr(places))
         else:
             assert isinstance(marginal.bins, NumberBins)
-            ticks = _reflected(places, *marginal.ticks_at(np.array([0.0, 1.0])))
+            ticks = folded(places, *marginal.ticks_at(np.array([0.0, 1.0])))
             index = marginal.bins.index(marginal.bins.grid.values(np.floor(ticks)))
         index[spike >= 0] = self.spikes[spike[spike >= 0]]
         return marginal.quantiles(index, rng)
@@ -153,8 +153,3 @@ def encoder_for(marginal: Marginal, encoding: Encoding) -> Encoder:
 
 def _place(marginal: Marginal, quantiles: Array, on_scores: bool) -> Array:
     return ndtri(quantiles).clip(-FARTHEST - 1, FARTHEST + 1) if on_scores else marginal.ticks_at(quantiles)
-
-
-def _reflected(values: Array, low: float, high: float) -> Array:
-    """Clipping would pile everything that overshoots on one value."""
-    return high - np.abs(high - low - np.abs(values - low))

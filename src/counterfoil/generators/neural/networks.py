@@ -65,19 +65,16 @@ class Generator(nn.Module):
         self.body: nn.Module
         if design.body == "residual":
             self.body, features = Widening(inputs, hidden), inputs + 2 * hidden
+        elif design.body == "lstm":
+            self.body, features = Recurrent(inputs, hidden), hidden
         else:
-            self.body, features = (
-                Recurrent(inputs, hidden) if design.body == "lstm" else dense(inputs, hidden, hidden),
-                hidden,
-            )
+            self.body, features = dense(inputs, hidden, hidden), hidden
         self.last = nn.Linear(features, coding.width)
         with torch.no_grad():
-            self.last.weight[coding.entries :] *= NUMBER_GAIN if design.body != "residual" else 1
-        if design.cues:  # it obeys its cue from the first step
-            with torch.no_grad():
-                self.last.weight[: coding.entries, features - coding.entries :] += CUE_WEIGHT * torch.eye(
-                    coding.entries
-                )
+            if design.body != "residual":
+                self.last.weight[coding.entries :] *= NUMBER_GAIN
+            if design.cues:  # it obeys its cue from the first step
+                self.last.weight.diagonal(features - coding.entries).add_(CUE_WEIGHT)
         # A decoder gives a distribution of each number, not a point.
         self.log_spread = nn.Parameter(torch.full((len(coding.numbers),), -1.0)) if design.loss == "elbo" else None
         self.encoder = None

@@ -1,10 +1,9 @@
-"""The one training loop: progress, early stopping, the best epoch, checkpoints and the device."""
+"""The one training loop: progress, early stopping, the best epoch and checkpoints."""
 
 import logging
 import pickle
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -37,18 +36,6 @@ class Lesson:
     draw: Callable[[], Columns] | None = None  # rows for the training report
 
 
-@contextmanager
-def seeded_device(settings: FitSettings, rng: np.random.Generator) -> Iterator[torch.device]:
-    """The device to train on. Inside, PyTorch's random numbers follow `rng`; afterwards they are the caller's again."""
-    device = device_named(settings.device)
-    with torch.random.fork_rng([device] if device.type == "cuda" else []), torch.enable_grad():
-        torch.manual_seed(int(rng.integers(2**62)))
-        try:
-            yield device
-        except torch.OutOfMemoryError:
-            raise CounterfoilError(f"{device} has too little free memory. Try --device cpu.") from None
-
-
 def adam(parameters: Iterable[Tensor], rate: float, weight_decay: float = 0.0, **options: Any) -> torch.optim.Optimizer:
     parameters = list(parameters)
     fused = parameters[0].device.type in ("cpu", "cuda")
@@ -65,7 +52,7 @@ def descend(optimizer: torch.optim.Optimizer, loss: Tensor) -> None:
 def train(lesson: Lesson, settings: FitSettings) -> list[float]:
     """Train, keep the best epoch, and give every epoch's score."""
     epochs, patience = settings.epochs or lesson.epochs, np.inf if settings.epochs else lesson.patience
-    state = settings.checkpoint / STATE_FILE if settings.checkpoint else None
+    state, diary = settings.checkpoint / STATE_FILE if settings.checkpoint else None, settings.diary
     scores, best = _resume(lesson, state) if state and state.exists() else ([], {})
     with track("Training", epochs * lesson.steps) as advance:
         advance(len(scores) * lesson.steps)
@@ -73,16 +60,19 @@ def train(lesson: Lesson, settings: FitSettings) -> list[float]:
             scores.append(_epoch(lesson, len(scores) + 1, settings.deadline, advance))
             if scores[-1] == min(scores):
                 best = {name: tensor.to("cpu", copy=True) for name, tensor in lesson.network.state_dict().items()}
-            if settings.diary:
-                settings.diary.measure = lesson.measure
-                settings.diary.note(scores, lesson.draw)
+            if diary and lesson.draw and len(scores) in diary.plot_epochs:
+                diary.drawn[len(scores)] = lesson.draw()
             if state:
                 _save(lesson, scores, best, state)
             if time.monotonic() > settings.deadline:
                 break
     lesson.network.load_state_dict(best)
+    kept = int(np.argmin(scores)) + 1
+    if diary:
+        diary.measure, diary.scores = lesson.measure, scores
+        diary.drawn |= {kept: lesson.draw()} if lesson.draw else {}
     if not settings.may_copy:  # a comparison of rebalancers would print this for every fold
-        logger.info(f"Kept epoch {np.argmin(scores) + 1} of {len(scores)}, with {lesson.measure} {min(scores):.4g}.")
+        logger.info(f"Kept epoch {kept} of {len(scores)}, with {lesson.measure} {min(scores):.4g}.")
     return scores
 
 
@@ -102,26 +92,15 @@ def _epoch(lesson: Lesson, number: int, deadline: float, advance: Callable[[floa
     return score
 
 
-def device_named(name: str | None) -> torch.device:
-    name = (name or "auto").strip().lower()
-    present = ["cpu", *(f"cuda:{number}" for number in range(torch.cuda.device_count()))]
-    if len(present) > 1 and name in ("auto", "cuda", "gpu"):
-        return torch.device("cuda", torch.cuda.current_device())
-    if name not in ("auto", *present):
-        raise CounterfoilError(f"--device: PyTorch finds no device {name!r} here. It has {', '.join(present)}.")
-    return torch.device("cpu" if name == "auto" else name)
-
-
 def _save(lesson: Lesson, scores: list[float], best: dict[str, Tensor], path: Path) -> None:
     device = next(lesson.network.parameters()).device
+    on_gpu = {"cuda": torch.cuda.get_rng_state(device)} if device.type == "cuda" else {}
     state = {
         "parts": {name: part.state_dict() for name, part in {"network": lesson.network, **lesson.others}.items()},
         "scores": [float(score) for score in scores],
         "best": best,
-        "chance": {"cpu": torch.get_rng_state()},
+        "chance": {"cpu": torch.get_rng_state()} | on_gpu,
     }
-    if device.type == "cuda":
-        state["chance"] = {"cpu": torch.get_rng_state(), "cuda": torch.cuda.get_rng_state(device)}
     with atomic(path) as scratch:
         torch.save(state, scratch)
 
@@ -132,6 +111,8 @@ def _resume(lesson: Lesson, path: Path) -> tuple[list[float], dict[str, Tensor]]
         state = torch.load(path, map_location="cpu", weights_only=True)  # runs no code
         for name, part in {"network": lesson.network, **lesson.others}.items():
             part.load_state_dict(state["parts"][name])
+    except torch.OutOfMemoryError:  # a RuntimeError too, but the checkpoint is sound
+        raise
     except (pickle.UnpicklingError, EOFError, KeyError, RuntimeError, ValueError) as error:
         raise CounterfoilError(f"The checkpoint {path} is damaged, or is of other settings. Delete it.") from error
     torch.set_rng_state(state["chance"]["cpu"])

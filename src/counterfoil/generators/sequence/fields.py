@@ -15,7 +15,7 @@ from counterfoil.generators.ledger.calendar import Calendar, Days
 from counterfoil.generators.ledger.catalog import POPULARITY, TYPICAL, Catalog, codes_of
 from counterfoil.generators.ledger.clock import previous_in
 from counterfoil.generators.sequence import words
-from counterfoil.generators.sequence.outline import Transactions, seconds_in, within_a_day
+from counterfoil.generators.sequence.outline import Transactions, clock_of, seconds_in
 from counterfoil.generators.sequence.rates import Habits, Rounding, rates_of
 from counterfoil.prepare.bins import CodeBins, NumberBins
 from counterfoil.prepare.book import Book, Window
@@ -72,28 +72,10 @@ class Fields(Record):
     @classmethod
     def fit(cls, book: Book, real: Transactions, catalog: Catalog, pace: Array, rng: np.random.Generator) -> "Fields":
         """`pace` is each row's level of it."""
-        account, size, seconds = real.account, np.abs(real.amount).astype(float), real.time % SECONDS_A_DAY
-        entries = _entry_bins(catalog, real)
+        account, size = real.account, np.abs(real.amount).astype(float)
+        entries, clock = _entry_bins(catalog, real), clock_of(book)
         sizes = NumberBins.fit(size[size > 0], account[size > 0], grid_of(size, account, 0))
-        clock = NumberBins.fit(seconds, account, within_a_day(book, book.time)) if seconds.any() else None
-        fields = [
-            Field(name="\0step", words=words.of_steps(max(int(_steps(real)[1].max()), WITHIN_A_MONTH) + 1)),
-            Field(name="\0day", words=words.of_days(), ordered=True),
-            Field(name="\0weekday", words=words.of_weekdays()),
-        ]
-        label = [Field(name=name, words=words.of_codes(book, name)) for name in real.columns if name == book.rows.label]
-        fields += label
-        entry = len(fields)
-        fields += [
-            Field(name=ENTRY, words=words.of_entries(book, catalog, entries), parent=entry - 1 if label else None),
-            Field(name=AMOUNT, words=words.of_sizes(sizes, book.decimals), parent=entry, ordered=True),
-            *([Field(name=CLOCK, words=words.of_times(clock), parent=entry, ordered=True)] if clock else []),
-            *(
-                Field(name=name, words=words.of_codes(book, name), parent=entry)
-                for name in real.columns
-                if name != book.rows.label
-            ),
-        ]
+        fields = _fields_of(book, real, catalog, entries, sizes, clock)
         ticks, amount = (size // sizes.grid.step).astype(np.int64), sizes.index(size)
         rounding = Rounding.fit(ticks, amount, len(sizes), account, sizes.grid.step, book.decimals)
         self = cls(fields=fields, entries=entries, sizes=sizes, clock=clock, rounding=rounding)
@@ -212,6 +194,27 @@ class Fields(Record):
 
     def _ticks(self, index: Array, rng: np.random.Generator) -> Array:
         return self.rounding.draw(index, self.sizes.low[index], self.sizes.high[index], rng)
+
+
+def _fields_of(
+    book: Book, real: Transactions, catalog: Catalog, entries: CodeBins, sizes: NumberBins, clock: NumberBins | None
+) -> list[Field]:
+    """In the order in which they are written, and still without their rates."""
+    date = [
+        Field(name="\0step", words=words.of_steps(max(int(_steps(real)[1].max()), WITHIN_A_MONTH) + 1)),
+        Field(name="\0day", words=words.of_days(), ordered=True),
+        Field(name="\0weekday", words=words.of_weekdays()),
+    ]
+    label = [Field(name=name, words=words.of_codes(book, name)) for name in real.columns if name == book.rows.label]
+    entry, others = len(date) + len(label), [name for name in real.columns if name != book.rows.label]
+    return [
+        *date,
+        *label,
+        Field(name=ENTRY, words=words.of_entries(book, catalog, entries), parent=entry - 1 if label else None),
+        Field(name=AMOUNT, words=words.of_sizes(sizes, book.decimals), parent=entry, ordered=True),
+        *([Field(name=CLOCK, words=words.of_times(clock), parent=entry, ordered=True)] if clock else []),
+        *(Field(name=name, words=words.of_codes(book, name), parent=entry) for name in others),
+    ]
 
 
 def _dates(before: Array, step: Array, choice: Array) -> Array:

@@ -8,46 +8,27 @@ Readings taken where the text leaves room:
 - Decoding is constrained to values that the data has, so every row parses and no name comes from the pretraining.
 """
 
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
-from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
-import transformers
-from huggingface_hub import constants as hub
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import StrictDataclassError
-from safetensors import SafetensorError
 from torch import Tensor, nn
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer, Cache, DynamicLayer
+from transformers import Cache, DynamicLayer
 
 from counterfoil.errors import CounterfoilError
+from counterfoil.generators.neural.devices import device_named, has_fast_bfloat16, present_devices, working_on
 from counterfoil.generators.neural.weights import tensors_of
-from counterfoil.generators.sequence.attention import ATTENTION
 from counterfoil.generators.sequence.grammar import spellings_of
 from counterfoil.generators.sequence.model import WINDOW, TokenModel
-from counterfoil.generators.sequence.network import Network, Past, has_fast_bfloat16
+from counterfoil.generators.sequence.network import Network, Past
+from counterfoil.generators.sequence.pretrained import blank_body, data_only, load_pretrained
 from counterfoil.generators.sequence.teaching import Recipe
 from counterfoil.generators.settings import FitSettings
-from counterfoil.progress import track
-from counterfoil.store.archive import MOST_BYTES
 
 PRETRAINED = "distilbert/distilgpt2"
-DATA_FILES = ("*.json", "*.txt", "*.model", "*.safetensors")
 FIRST_SAY = 0.1  # the weight of the pretrained logits beside the base rates, before training
-# These say where a model came from, or which code to fetch for it. A model file neither keeps nor follows them.
-_NOT_DATA = (
-    "_",
-    "auto_map",
-    "custom_pipelines",
-    "quantization_config",
-    "attn_implementation",
-    "experts_implementation",
-)
-_BUILDING = threading.Lock()  # Transformers switches global settings while it builds
 
 
 class _Layer(DynamicLayer):
@@ -89,30 +70,7 @@ class GPT2(TokenModel):
 
     @classmethod
     def _groundwork(cls, settings: FitSettings) -> tuple[Any, Any]:
-        name = str(settings.pretrained or PRETRAINED)
-        with track(f"Loading {name}"), _BUILDING, _quietly():
-            try:
-                folder = _folder_of(name)
-                config = AutoConfig.from_pretrained(folder, trust_remote_code=False)
-                model = AutoModelForCausalLM.from_pretrained(
-                    folder,
-                    config=_config_of(_for_training(config.to_dict())),
-                    use_safetensors=True,
-                    trust_remote_code=False,
-                    dtype=torch.float32,
-                    attn_implementation=ATTENTION,
-                )
-                tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False, split_special_tokens=True)
-            except CounterfoilError:
-                raise
-            except (OSError, ValueError, ImportError, RuntimeError, SafetensorError, StrictDataclassError) as error:
-                raise CounterfoilError(
-                    f"--pretrained needs the hub name or the folder of a causal language model with safetensors "
-                    f"weights and no code of its own, and {name} did not load: {str(error).strip().splitlines()[0]}"
-                ) from error
-        if 2 * model.num_parameters(exclude_embeddings=True) > 0.9 * MOST_BYTES:
-            raise CounterfoilError(f"{name} is too large for a model file, which may hold {MOST_BYTES >> 30} GiB.")
-        return model, tokenizer
+        return load_pretrained(str(settings.pretrained or PRETRAINED))
 
     def _untrained(self, groundwork: tuple[Any, Any]) -> Network:
         model, tokenizer = groundwork
@@ -128,7 +86,7 @@ class GPT2(TokenModel):
         embedding, head = (
             end.weight.detach()[used] for end in (model.get_input_embeddings(), model.get_output_embeddings())
         )
-        self.config = _data_only(model.config.to_dict())
+        self.config = data_only(model.config.to_dict())
         network = LanguageModel(model.base_model, embedding, FIRST_SAY * (head - head.mean(dim=0)))
         _check_causal(network)
         return network
@@ -137,47 +95,21 @@ class GPT2(TokenModel):
         self.weights = {name: tensor.half().numpy(force=True) for name, tensor in network.state_dict().items()}
 
     def _trained(self) -> LanguageModel:
-        weights = tensors_of(self.weights)
-        with _BUILDING, torch.random.fork_rng([]), _quietly():
-            # The embedding is replaced at once, so it need not be built at its full size.
-            config = _config_of(self.config | {"vocab_size": 1, "pad_token_id": None})
-            body = AutoModel.from_config(config, trust_remote_code=False, attn_implementation=ATTENTION)
+        weights, body = tensors_of(self.weights), blank_body(self.config)
         size = body.get_input_embeddings().embedding_dim
         network = LanguageModel(body, torch.zeros(len(weights["head"]), size), weights["head"].float())
         network.load_state_dict(weights)
         return network.eval().requires_grad_(False)
 
-    def _for_writing(self) -> Network:
-        network, device = self._trained(), torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        if has_fast_bfloat16(device):
-            for (
-                parameter
-            ) in network.body.parameters():  # buffers, such as the angles of positions, need their precision
-                parameter.data = parameter.data.bfloat16()
-        return network.to(device)
-
-
-def _folder_of(name: str) -> Path:
-    """The folder itself, or the hub's copy of a model's data files. No code and no pickle is downloaded."""
-    if (folder := Path(name).expanduser()).is_dir():
-        return folder
-    if folder.exists() or name.startswith(("/", ".", "~")) or "\\" in name or name.count("/") > 1:
-        raise CounterfoilError(f"--pretrained: there is no folder {name}.")
-    return Path(snapshot_download(name, allow_patterns=list(DATA_FILES), ignore_patterns="*/*"))
-
-
-def _data_only(config: dict[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in config.items() if not key.startswith(_NOT_DATA)}
-
-
-def _config_of(config: dict[str, Any]) -> Any:
-    return AutoConfig.for_model(**_data_only(config))
-
-
-def _for_training(config: dict[str, Any]) -> dict[str, Any]:
-    """Dropout costs a CPU more than it gains in so short a training, and PyTorch has GPT-2's GELU as one kernel."""
-    without_dropout = {key: 0.0 for key, value in config.items() if "drop" in key and isinstance(value, float)}
-    return config | without_dropout | {key: "gelu_pytorch_tanh" for key, value in config.items() if value == "gelu_new"}
+    @contextmanager
+    def _for_writing(self) -> Iterator[Network]:
+        network = self._trained()
+        device = device_named(self._chosen_device if self._chosen_device in present_devices() else None)
+        with working_on(device, "To sample on the CPU, set CUDA_VISIBLE_DEVICES to -1."):
+            if has_fast_bfloat16(device):  # buffers, such as the angles of positions, need their precision
+                for parameter in network.body.parameters():
+                    parameter.data = parameter.data.bfloat16()
+            yield network.to(device)
 
 
 def _check_causal(network: Network) -> None:
@@ -193,20 +125,3 @@ def _check_causal(network: Network) -> None:
             alike = False
     if not alike:
         raise CounterfoilError("--pretrained needs a causal transformer, such as GPT-2, Llama or Qwen.")
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Without Transformers' own progress bars and advice, and without the hub's telemetry."""
-    logging = transformers.logging
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    silent, hub.HF_HUB_DISABLE_TELEMETRY = hub.HF_HUB_DISABLE_TELEMETRY, True
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        hub.HF_HUB_DISABLE_TELEMETRY = silent
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()

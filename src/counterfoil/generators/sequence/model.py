@@ -1,6 +1,7 @@
 """A ledger as windows of tokens: all that `tabgpt` and `gpt2` do alike."""
 
 from abc import abstractmethod
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -9,17 +10,18 @@ import numpy as np
 from counterfoil.arrays import Array
 from counterfoil.generators.ledger.catalog import Catalog, codes_of
 from counterfoil.generators.ledger.profile import Accounts
-from counterfoil.generators.neural.training import seeded_device
+from counterfoil.generators.neural.devices import seeded_device
 from counterfoil.generators.neural.weights import weights_of
 from counterfoil.generators.sequence.fields import Fields
 from counterfoil.generators.sequence.grammar import Spelling
 from counterfoil.generators.sequence.header import Header, still_to_come
+from counterfoil.generators.sequence.lives import Lives
 from counterfoil.generators.sequence.network import Network
 from counterfoil.generators.sequence.opening import Opening
 from counterfoil.generators.sequence.outline import Outline, Transactions, with_moved_days
 from counterfoil.generators.sequence.teaching import Recipe, Text, held_out, teach
 from counterfoil.generators.sequence.words import Words, of_levels
-from counterfoil.generators.sequence.writing import Lives, Writer
+from counterfoil.generators.sequence.writing import Writer
 from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.book import Book, Drawn, First, Window
 from counterfoil.prepare.table import Codes
@@ -42,6 +44,7 @@ class TokenModel(Record):
     fields: Fields
     spellings: list[Spelling] = []
     weights: dict[str, Stored] = {}
+    _chosen_device: str | None = None  # by the user, for the fit. It is not saved
 
     @classmethod
     def _groundwork(cls, settings: FitSettings) -> Any:
@@ -54,8 +57,8 @@ class TokenModel(Record):
     @abstractmethod
     def _trained(self) -> Network: ...
 
-    def _for_writing(self) -> Network:
-        return self._trained()
+    def _for_writing(self) -> AbstractContextManager[Network]:
+        return nullcontext(self._trained())
 
     def _keep(self, network: Network) -> None:
         self.weights = weights_of(network)
@@ -69,7 +72,7 @@ class TokenModel(Record):
     def fit(cls, book: Book, rng: np.random.Generator, settings: FitSettings) -> Self:
         """From `settings.start`, only the network is trained further; its bins, rates and accounts stay."""
         start: Self | None = settings.start
-        with seeded_device(settings, rng) as device:
+        with seeded_device(settings.device, rng) as device:
             groundwork, book = None if start else cls._groundwork(settings), with_moved_days(book, rng)
             catalog, real = start._in_own_terms(book) if start else _in_new_terms(book)
             outline, accounts = Outline.fit(book, catalog, real, np.ones(len(book.rows), bool), rng, settings.deadline)
@@ -82,6 +85,7 @@ class TokenModel(Record):
                 network = self._untrained(groundwork)
             teach(network.to(device), self._text(real, accounts), held_out(book, rng), cls.recipe, rng, settings)
             self._keep(network)
+        self._chosen_device = str(device) if settings.device else None
         return self
 
     def _text(self, real: Transactions, accounts: Accounts) -> Text:
@@ -103,10 +107,10 @@ class TokenModel(Record):
         if first.moment is not None:
             rows = np.rint(rows * (window.end - window.start + 1) / (drawn.closed - drawn.opened + 1)).astype(np.int64)
             drawn = replace(drawn, opened=0 * drawn.opened, closed=np.full(accounts, window.end - window.start))
-        traits = self.header.levels(self.outline.profiles, drawn)
-        lives = Lives(self.header, traits, drawn.opened + window.start, drawn.closed + window.start, 1 + rows)
-        writer = Writer(self._for_writing(), self.fields, self.spellings, lives, days, opening.weights, rng)
-        written = writer.run(WINDOW, self.carried, self.batch)
+        lives = Lives.of(drawn, 1 + rows, self.header.levels(self.outline.profiles, drawn), days)
+        with self._for_writing() as network:
+            writer = Writer(network, self.fields, self.header, self.spellings, lives, days, opening.weights, rng)
+            written = writer.run(WINDOW, self.carried, self.batch)
         made = self.fields.decode(written, self.outline.catalog, opening.entries(written, rng), first.size, rng)
         return opening.finish(self.outline.complete(opening.at_its_time(made), drawn, rng))
 

@@ -1,6 +1,5 @@
 """What the two token networks have in common."""
 
-import torch
 from torch import Tensor, nn
 
 
@@ -34,9 +33,3 @@ class Network(nn.Module):
     def logits(self, states: Tensor, tokens: Tensor) -> Tensor:
         """Of these tokens alone."""
         return states.float() @ self.head[tokens].float().T
-
-
-def has_fast_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return any(torch.cpu.get_capabilities().get(name) for name in ("avx512_bf16", "amx_bf16"))

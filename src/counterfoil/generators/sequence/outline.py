@@ -11,13 +11,16 @@ from counterfoil.generators.jobs import part_of
 from counterfoil.generators.ledger.calendar import Calendar
 from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog, codes_of
 from counterfoil.generators.ledger.clock import previous_in
-from counterfoil.generators.ledger.profile import Accounts, Profiles, open_spans
+from counterfoil.generators.ledger.details import Context, context_of, fit_details, with_details
+from counterfoil.generators.ledger.population import fit_population
+from counterfoil.generators.ledger.profile import Accounts, Profiles
 from counterfoil.prepare.bins import NumberBins
 from counterfoil.prepare.book import Book, Drawn, Window
-from counterfoil.prepare.table import SECONDS_A_DAY, Codes, Field, Grid
+from counterfoil.prepare.table import SECONDS_A_DAY, Grid
 from counterfoil.store.record import Record
 
 MOST_SHIFTED_DAYS = 4
+EAGERNESS = 1  # of the profiles' training
 TIME_SHARE = 0.25  # of what is left before the deadline, for each of the two parts
 
 
@@ -59,14 +62,8 @@ class Outline(Record):
         cls, book: Book, catalog: Catalog, real: Transactions, free: Array, rng: np.random.Generator, deadline: float
     ) -> tuple["Outline", Accounts]:
         """An account's pace counts its `free` rows."""
-        account, day = real.account, real.day
-        window = Window(int(day.min()), int(day.max()))
-        opened, closed, opens = open_spans(account, day, free, window)
-        later = free & (np.diff(account, prepend=-1) == 0)
-        calendar = Calendar.fit(window, account[later], day[later], opened, closed, dated=book.originals is None)
-        spans, days = (opened - window.start, closed - window.start, opens), calendar.over(window)
-        profiles, accounts = Profiles.fit(
-            book, days, spans, day - window.start, real.entry, free, catalog, 1, rng, part_of(deadline, TIME_SHARE)
+        calendar, profiles, accounts = fit_population(
+            book, catalog, real.entry, free, EAGERNESS, rng, part_of(deadline, TIME_SHARE)
         )
         self = cls(
             time=book.time,
@@ -76,21 +73,9 @@ class Outline(Record):
             calendar=calendar,
             profiles=profiles,
         )
-        if book.rows.columns.keys() - (placed := self._placed(real)).keys():
+        if book.rows.columns.keys() - (placed := list(self._placed(real))):  # the context is not cheap
             context = self._context(real, accounts)
-            table = replace(
-                book.rows,
-                columns=book.rows.columns | {name: values for name, (values, _) in context.items()},
-                fields=book.rows.fields | {name: field for name, (_, field) in context.items()},
-            )
-            self.details = Chain.learn(
-                table,
-                rng,
-                part_of(deadline, TIME_SHARE),
-                given=[*context, *placed],
-                links=_links(real),
-                description="Learning other columns",
-            )
+            self.details = fit_details(book.rows, context, placed, _links(real), rng, part_of(deadline, TIME_SHARE))
         return self, accounts
 
     def accounts(self, count: int, window: Window, rng: np.random.Generator) -> Accounts:
@@ -103,23 +88,17 @@ class Outline(Record):
         made = made.take(_covered(made.account, made.amount.astype(np.float64), floor))
         rows, amount = self._placed(made), made.amount.astype(np.int64)
         if self.details:
-            given = {name: values for name, (values, _) in self._context(made, accounts).items()}
-            rows = self.details.draw_given(given | rows, _links(made), rng) | rows
+            rows = with_details(self.details, rows, self._context(made, accounts), _links(made), rng)
         return Drawn(rows, accounts.columns, made.account, amount, accounts.opening_for(made.account, amount, rng))
 
     def _placed(self, rows: Transactions) -> dict[str, Array]:
         of_entries = {name: values[rows.entry] for name, values in self.catalog.columns.items()}
         return {self.time: rows.time} | of_entries | rows.columns
 
-    def _context(self, rows: Transactions, accounts: Accounts) -> dict[str, tuple[Array, Field]]:
-        codes = [*self.catalog.traits[[GROUP, IDENTITY]][:, rows.entry], *accounts.features[:, rows.account]]
-        context: dict[str, tuple[Array, Field]] = {
-            f"\0trait {place}": (values.astype(np.int64), Codes(size=256)) for place, values in enumerate(codes)
-        }
-        name, sign = self.written_amount or ("\0size", 0)
-        context[name] = rows.amount * (sign or np.sign(rows.amount)) / 10**self.decimals, Grid(decimals=self.decimals)
-        context["\0day"] = rows.day * float(SECONDS_A_DAY), Grid(step=SECONDS_A_DAY, calendar=True)
-        return context
+    def _context(self, rows: Transactions, accounts: Accounts) -> Context:
+        traits = [*self.catalog.traits[[GROUP, IDENTITY]][:, rows.entry], *accounts.features[:, rows.account]]
+        codes = {f"trait {place}": values for place, values in enumerate(traits)}
+        return context_of(codes, rows.amount, rows.time, self.written_amount, self.decimals)
 
 
 def with_moved_days(book: Book, rng: np.random.Generator) -> Book:
@@ -136,11 +115,10 @@ def dates_in(book: Book) -> list[str]:
     return [name for name, field in book.rows.fields.items() if isinstance(field, Grid) and field.calendar]
 
 
-def within_a_day(book: Book, name: str) -> Grid:
-    """The grid that a column of dates or times lies on when it counts from some midnight."""
-    grid = book.rows.fields[name]
-    assert isinstance(grid, Grid)
-    return Grid(decimals=grid.decimals, step=int(np.gcd(grid.step, SECONDS_A_DAY * 10**grid.decimals)))
+def clock_of(book: Book) -> NumberBins | None:
+    """Bins of the time of day, if the rows have one."""
+    seconds = book.rows.columns[book.time] % SECONDS_A_DAY
+    return NumberBins.fit(seconds, book.account, book.within_a_day(book.time)) if seconds.any() else None
 
 
 def seconds_in(clock: NumberBins, hour: Array, rng: np.random.Generator) -> Array:

@@ -6,13 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from counterfoil.arrays import Array
 from counterfoil.generators.ledger.calendar import Days
+from counterfoil.generators.neural.devices import has_fast_bfloat16
 from counterfoil.generators.neural.training import Lesson, adam, train
 from counterfoil.generators.sequence.fields import LEAST_WEIGHT, OPENS, STEP, Fields, Rows
 from counterfoil.generators.sequence.grammar import END, Spelling, spell, windows
-from counterfoil.generators.sequence.network import Network, has_fast_bfloat16
+from counterfoil.generators.sequence.network import Network
 from counterfoil.generators.settings import FitSettings
 from counterfoil.prepare.book import Book
 
@@ -67,9 +69,7 @@ class Text:
                 with torch.autocast(device.type, enabled=False):
                     logits = network.logits(own, torch.as_tensor(spelling.tokens, device=device))
                 logits = logits + torch.as_tensor(mass, dtype=torch.float32, device=device).log()
-                loss = loss + torch.nn.functional.cross_entropy(
-                    logits, torch.as_tensor(chosen).to(device), reduction="sum"
-                )
+                loss = loss + cross_entropy(logits, torch.as_tensor(chosen, device=device), reduction="sum")
             column += len(spelling.places) - 1
         return loss, len(rows.account)
 
@@ -99,15 +99,12 @@ def held_out(book: Book, rng: np.random.Generator) -> Array:
 def teach(
     network: Network, text: Text, held: Array, recipe: Recipe, rng: np.random.Generator, settings: FitSettings
 ) -> None:
-    taught, device = np.flatnonzero(~held), network.head.device
+    learned, taught, device = ~held, np.flatnonzero(~held), network.head.device
     scored = rng.permutation(np.flatnonzero(held))[: min(recipe.scored, held.sum() // 2 + 1)]
     offsets = rng.integers(text.window, size=len(scored))
     steps = int(np.clip(len(taught) / (recipe.batch * text.window), FEWEST_STEPS, recipe.most_steps))
-    rate = recipe.rate / network.head.shape[1]
-    planned, optimizer = (
-        steps * (settings.epochs or recipe.epochs),
-        adam(network.parameters(), rate, weight_decay=recipe.decay, betas=(0.9, 0.98)),
-    )
+    rate, planned = recipe.rate / network.head.shape[1], steps * (settings.epochs or recipe.epochs)
+    optimizer = adam(network.parameters(), rate, weight_decay=recipe.decay, betas=(0.9, 0.98))
     precision = torch.autocast(device.type, torch.bfloat16, enabled=recipe.bfloat16 and has_fast_bfloat16(device))
 
     def step() -> Tensor:
@@ -117,7 +114,7 @@ def teach(
         optimizer.param_groups[0]["lr"] = rate * min(done / WARM_UP, fading)
         around, offset = (torch.randint(most, (recipe.batch,)).numpy() for most in (len(taught), text.window))
         with precision:
-            loss, rows = text.loss(network, taught[around], offset, ~held)
+            loss, rows = text.loss(network, taught[around], offset, learned)
         optimizer.zero_grad()
         (loss / rows).backward()
         torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)

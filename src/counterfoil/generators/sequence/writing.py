@@ -1,15 +1,16 @@
 """Writing accounts' histories with a token network: many side by side, one window after another."""
 
-from dataclasses import dataclass
+from dataclasses import replace
 
 import numpy as np
 import torch
 
 from counterfoil.arrays import Array
 from counterfoil.generators.ledger.calendar import Days
-from counterfoil.generators.sequence.fields import AMOUNT, CLOCK, DAY, ENTRY, OPENS, STEP, Fields, Rows
+from counterfoil.generators.sequence.fields import AMOUNT, CLOCK, DAY, ENTRY, OPENS, SAME_DAY, STEP, Fields, Rows
 from counterfoil.generators.sequence.grammar import END, Spelling, spell, windows
 from counterfoil.generators.sequence.header import Header
+from counterfoil.generators.sequence.lives import Lives
 from counterfoil.generators.sequence.network import Network, Past
 from counterfoil.generators.sequence.rates import draw_by
 from counterfoil.progress import track
@@ -17,22 +18,14 @@ from counterfoil.progress import track
 STILL_WRITING = 0.8  # below this share of a batch, the finished windows are taken out of it
 
 
-@dataclass(frozen=True)
-class Lives:
-    """The accounts to write. Days count from 1970."""
-
-    header: Header
-    traits: Array
-    opened: Array
-    closed: Array
-    most_rows: Array
-
-
 class Writer:
+    """Each stretch of a long account counts as an account here."""
+
     def __init__(
         self,
         network: Network,
         fields: Fields,
+        header: Header,
         spellings: list[Spelling],
         lives: Lives,
         days: Days,
@@ -41,7 +34,8 @@ class Writer:
     ) -> None:
         """`opening` has, by field, further weights on the values of accounts' first rows."""
         count, width = len(lives.opened), len(fields.fields)
-        self.network, self.fields, self.lives, self.days, self.rng = network, fields, lives, days, rng
+        self.network, self.fields, self.header = network, fields, header
+        self.lives, self.days, self.rng = lives, days, rng
         self.spellings, self.header_spellings, self.opening = spellings[:width], spellings[width:], opening
         # Each account has its room in one table. The row that it is writing is at `start + written`.
         self.start, self.written = np.cumsum(lives.most_rows) - lives.most_rows, np.zeros(count, np.int64)
@@ -61,7 +55,8 @@ class Writer:
                 accounts = waiting[np.argsort(-left[waiting], kind="stable")[:batch]]
                 self._fill(accounts, window, carried)
                 advance((left - (self.lives.most_rows - self.written) * self.open)[accounts].sum())
-        return self.rows.take(np.arange(len(self.rows.account)) < self._current(self.rows.account))
+        rows = self.rows.take(np.arange(len(self.rows.account)) < self._current(self.rows.account))
+        return replace(rows, account=self.lives.account[rows.account])
 
     def _current(self, accounts: Array) -> Array:
         return self.start[accounts] + self.written[accounts]
@@ -69,7 +64,7 @@ class Writer:
     def _begin_row(self, accounts: Array, day: Array) -> None:
         lives, row = self.lives, self._current(accounts)
         self.rows.before[row] = day
-        self.rows.pace[row] = lives.header.pace(
+        self.rows.pace[row] = self.header.pace(
             lives.most_rows[accounts] - self.written[accounts], lives.closed[accounts] - day
         )
 
@@ -124,10 +119,12 @@ class Writer:
     def _weights(self, place: int, accounts: Array) -> Array:
         weights = self.fields.weights(place, self.rows.take(self._current(accounts)), self.days).astype(np.float64)
         first = self.written[accounts] == 0
+        opens = first & self.lives.opens[accounts]
         if place == STEP:
-            weights[first] = np.arange(weights.shape[1]) == OPENS
+            weights[first, SAME_DAY] = 0  # that day belongs to the stretch before
+            weights[opens] = np.arange(weights.shape[1]) == OPENS
         elif place in self.opening:
-            weights[first] *= self.opening[place]
+            weights[opens] *= self.opening[place]
         return weights
 
     def _note(self, place: int, accounts: Array, values: Array) -> None:
