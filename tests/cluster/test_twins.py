@@ -6,6 +6,7 @@ import socket
 import time
 from contextlib import contextmanager
 from datetime import date
+from itertools import count
 from pathlib import Path
 
 import cloudpickle
@@ -48,8 +49,8 @@ def in_time_order():
 def at_second_batch(action):
     @contextmanager
     def display(description, total):
-        actions = iter([None, action])
-        yield lambda amount: (next(actions, None) or bool)()
+        batches = count(1)
+        yield lambda amount: next(batches) == 2 and action()
 
     token = progress.display.set(display)
     try:
@@ -113,11 +114,11 @@ def test_no_row_is_lost_or_doubled_when_workers_die(cluster, in_time_order, tmp_
             process.kill()
         cluster.add_worker()
 
-    wishes, before = {"num_accounts": 900, "seed": 0}, len(cluster.workers)
+    wishes = {"num_accounts": 900, "seed": 0}
     with at_second_batch(replace_workers):
         in_time_order.write(f"{tmp_path}/twin/", accounts_out=tmp_path / "a.pq", scheduler=cluster.address, **wishes)
     cluster.add_worker()
-    assert len(cluster.workers) == before + 2
+    assert cluster.workers[0].poll() is not None
     rows, accounts = in_time_order.sample_with_accounts(**wishes)
     assert_frame_equal(pl.read_parquet(tmp_path / "twin"), rows, check_exact=True)
     assert_frame_equal(pl.read_parquet(tmp_path / "a.pq"), accounts)
@@ -130,7 +131,8 @@ def test_work_is_sent_to_each_worker_once_and_taken_away_afterwards(scheduler):
         def __reduce__(self):
             return lambda: Arrived(os.getpid(), time.time_ns()), ()
 
-        def of(self, job): ...
+        def of(self, job):
+            raise AssertionError("this one stays on the client")
 
     class Arrived:
         def __init__(self, *when):
@@ -182,6 +184,11 @@ def test_a_cluster_that_is_not_fit_for_work_gets_a_message(start_cluster, tmp_pa
         cluster.workers[0].kill()
         with pytest.raises(cf.CounterfoilError, match="no workers"):
             next(results)
+
+    cluster.add_worker()
+    with pytest.raises(cf.CounterfoilError, match="connection to the cluster was lost"), at_second_batch(cluster.stop):
+        model.write(f"{tmp_path}/twin/", num_rows=10_000, scheduler=cluster.address)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_wrong_address_is_refused_before_the_fit(run, tmp_path, monkeypatch):

@@ -10,11 +10,13 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import counterfoil as cf
+from counterfoil.generators.base import window_for
 from counterfoil.generators.contract import Blocks
 from counterfoil.generators.drawing import accounts, ledger, rows, table, time_order
 from counterfoil.generators.drawing.sampler import Batch, Outlet
 from counterfoil.generators.request import Request
 from counterfoil.parallel import Threads
+from counterfoil.prepare.book import Window
 
 ROLES = {"account": "account", "time": "date", "amount": "amount", "balance": "balance"}
 c = pl.col
@@ -110,3 +112,9 @@ def test_days_with_no_rows_are_given_up_on_early():
 def test_a_start_that_is_no_date_gets_a_message(day):
     with pytest.raises(cf.CounterfoilError, match="YYYY-MM-DD"):
         Request(start=day)
+
+
+def test_a_day_that_is_left_out_stays_within_the_calendar():
+    first, last = Request(start=date.min, end=date.max).days
+    assert window_for(last - 5, None, Window(0, 365)) == Window(last - 5, last)
+    assert window_for(None, first + 5, Window(0, 365)) == Window(first, first + 5)

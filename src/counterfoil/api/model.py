@@ -6,9 +6,10 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, Unpack
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Annotated, Any, Unpack
 
-from pydantic import Field
+from pydantic import BeforeValidator, ValidationInfo
 
 from counterfoil.errors import CounterfoilError
 from counterfoil.files import folder
@@ -18,14 +19,10 @@ from counterfoil.files.place import Place
 from counterfoil.files.shelf import Shelf
 from counterfoil.files.source import Layout, restore
 from counterfoil.files.write import Named, Rows, check_data_outputs, write_together
-from counterfoil.generators.base import Fitted
+from counterfoil.generators.base import Fitted, Twin
 from counterfoil.generators.contract import Blocks
 from counterfoil.generators.drawing.sampler import Outlet
-from counterfoil.generators.ledger_twin import LedgerTwin
-from counterfoil.generators.private.ledger import PrivateLedger
-from counterfoil.generators.private.table import PrivateTable
 from counterfoil.generators.request import Request, Wishes
-from counterfoil.generators.table_twin import TableTwin
 from counterfoil.prepare.preparation import ColumnTreatment
 from counterfoil.privacy.guarantee import Guarantee
 from counterfoil.review.lessons import Lessons
@@ -33,11 +30,34 @@ from counterfoil.schema.model import Schema
 from counterfoil.store import archive
 from counterfoil.store.record import Record
 
+if TYPE_CHECKING:
+    from counterfoil.generators.ledger_twin import LedgerTwin
+    from counterfoil.generators.private.ledger import PrivateLedger
+    from counterfoil.generators.private.table import PrivateTable
+    from counterfoil.generators.table_twin import TableTwin
+
+    AnyTwin = TableTwin | LedgerTwin | PrivateTable | PrivateLedger
+else:
+    AnyTwin = Any
+
 KIND = "twin"
+# By shape. Only the one that a file holds is imported, which matters to a small sample.
+TWINS = {
+    "table": "table_twin:TableTwin",
+    "ledger": "ledger_twin:LedgerTwin",
+    "private table": "private.table:PrivateTable",
+    "private ledger": "private.ledger:PrivateLedger",
+}
+
+
+def _stored_twin(value: Any, info: ValidationInfo) -> Any:
+    if isinstance(value, Fitted):
+        return value
+    return resolve_name(f"counterfoil.generators.{TWINS[value['shape']]}").model_validate(value, context=info.context)
 
 
 class Content(Record):
-    twin: Annotated[TableTwin | LedgerTwin | PrivateTable | PrivateLedger, Field(discriminator="shape")]
+    twin: Annotated[AnyTwin, BeforeValidator(_stored_twin)]
     layout: Layout
     accounts_layout: Layout | None = None
     lessons: Lessons | None = None
@@ -45,7 +65,7 @@ class Content(Record):
     @property
     def drawing(self) -> Fitted:
         """The twin to draw from: it avoids what a review rejected."""
-        if not self.lessons or not isinstance(self.twin, TableTwin | LedgerTwin):
+        if not self.lessons or not isinstance(self.twin, Twin):
             return self.twin
         from counterfoil.review.critic import with_critic
 

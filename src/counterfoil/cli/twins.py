@@ -7,7 +7,7 @@ import typer
 
 from counterfoil.cli.display import console
 from counterfoil.cli.groups import option, with_group
-from counterfoil.cli.options import Input, Output, place_option, with_data_options
+from counterfoil.cli.options import Input, Output, Seed, place_option, with_data_options
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.place import Place
 
@@ -18,7 +18,6 @@ app = typer.Typer()
 
 AccountsTable = Annotated[Place | None, place_option("One row for each account, to be generated with the ledger.")]
 AccountsOut = Annotated[Place | None, place_option("Where to write the twin of the accounts table.", metavar="OUT")]
-Seed = Annotated[int | None, typer.Option(min=0, help="The same seed gives the same result.")]
 Scheduler = Annotated[
     str | None, typer.Option(metavar="ADDRESS", help="Work on the Dask cluster that has this scheduler.")
 ]

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
-from counterfoil.errors import CounterfoilError
 from counterfoil.extras import needs
 from counterfoil.parallel import Threads, Workers
 
@@ -14,12 +13,9 @@ if TYPE_CHECKING:
 
 def connected(address: str) -> "AbstractContextManager[Client]":
     """A client of the scheduler at `address`, which has workers that all run this version of Counterfoil."""
-    # Given no address, Dask would start a cluster of its own, with a dashboard that is open to the network.
-    if not isinstance(address, str) or not address.strip():
-        raise CounterfoilError("--scheduler must be an address, such as tcp://10.0.0.5:8786.")
     with needs("cluster", "--scheduler"):
         from counterfoil.cluster.connection import checked_client
-    return checked_client(address.strip())
+    return checked_client(address)
 
 
 @contextmanager

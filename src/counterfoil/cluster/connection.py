@@ -1,5 +1,6 @@
 """Reaching a Dask scheduler, and saying plainly what is wrong with it."""
 
+import logging
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
 from contextlib import contextmanager
@@ -10,20 +11,24 @@ from distributed.client import ClosedClientError
 
 from counterfoil.errors import CounterfoilError
 
+NO_ADDRESS = "--scheduler must be an address, such as tcp://10.0.0.5:8786."
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 30  # a worker that dies is started again well within this
 
 
 @contextmanager
 def checked_client(address: str) -> Iterator[Client]:
+    # Given no address, Dask would start a cluster of its own, with a dashboard that is open to the network.
+    if not isinstance(address, str) or not (address := address.strip()):
+        raise CounterfoilError(NO_ADDRESS)
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except ValueError as error:
-        raise CounterfoilError("--scheduler must be an address, such as tcp://10.0.0.5:8786.") from error
+        raise CounterfoilError(NO_ADDRESS) from error
     except (OSError, TypeError) as error:  # the second is Dask's for tls:// without certificates
         hint = "Are Dask's TLS certificates set?" if address.startswith("tls:") else "Is it running?"
         raise CounterfoilError(f"No Dask scheduler answers at {address}. {hint}") from error
-    with client:
+    try:
         with explained():
             await_workers(client)
             versions = client.run(version, "counterfoil", on_error="return")
@@ -31,6 +36,18 @@ def checked_client(address: str) -> Iterator[Client]:
             if not isinstance(found, OSError):  # one that has just died
                 check_version(worker, found if isinstance(found, str) else None, version("counterfoil"))
         yield client
+    finally:
+        _close(client)
+
+
+def _close(client: Client) -> None:
+    """A client that has lost its scheduler logs a traceback when it stops trying to reach it again."""
+    log = logging.getLogger("distributed.client")
+    was_disabled, log.disabled = log.disabled, True
+    try:
+        client.close()
+    finally:
+        log.disabled = was_disabled
 
 
 def await_workers(client: Client) -> None:

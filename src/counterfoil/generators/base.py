@@ -18,6 +18,7 @@ from counterfoil.schema.model import Schema
 from counterfoil.store.record import Record
 
 MOST_YEARS = 200
+FIRST_DAY, LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31
 
 
 class Fitted(Record):
@@ -63,4 +64,4 @@ def window_for(start: int | None, end: int | None, own: Window) -> Window:
         end = own.end if start <= own.end else start + (own.end - own.start)
     if end - start > 366 * MOST_YEARS:
         raise CounterfoilError(f"--start and --end may be at most {MOST_YEARS} years apart.")
-    return Window(start, end)
+    return Window(max(start, FIRST_DAY), min(end, LAST_DAY))
