@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import counterfoil as cf
-from counterfoil.generators.private.budget import MOST_NAMED, Budget, Units
+from counterfoil.generators.private.budget import MOST_NAMED, Budget, Counts, Units
 from counterfoil.generators.private.elimination import Tree, shape_of
+from counterfoil.generators.private.marginals import Axis, _Survey
 from counterfoil.generators.private.network import Marginal, Network
 from counterfoil.generators.private.series import with_series
 from counterfoil.generators.private.spelling import read_dates, read_numbers
@@ -60,9 +61,18 @@ def test_series_are_found_within_each_account():
     """Account 0 has a steady monthly payment among others. Those of accounts 1 and 2 only look weekly together."""
     rows = [(0, day, 500.0) for day in (0, 31, 59, 90)] + [(0, 3, 7.0), (0, 44, 9.0)]
     rows += [(1, 0, 5.0), (1, 7, 5.0), (2, 14, 5.0), (2, 21, 5.0), (3, 0, 1.0), (3, 7, 2.0), (3, 14, 3.0)]
-    found = with_series(pl.DataFrame(sorted(rows), ["owner", "day", "size"], orient="row"), [])
+    found = with_series(pl.DataFrame(sorted(rows), ["owner", "day", "size"], orient="row").with_columns(key=0))
     assert found["habit"].to_list() == [1, 0, 1, 0, 1, 1, 0, 0, 0, 0, 4, 4, 4]
     assert found["series"].drop_nulls().to_list() == [5] * 4 + [12] * 3
+
+
+def test_pairs_are_counted_at_every_resolution():
+    rng, rows = np.random.default_rng(0), 9_000
+    axes = [Axis(rng.integers(6, size=rows), Counts(np.ones(6), 1)) for _ in LEVELS]
+    survey = _Survey(axes, [], LEVELS, units := Units(300, rng.integers(300, size=rows)), Budget(1, 1e-6), 1)
+    ones = np.hstack([np.eye(own[-1] + 1)[own[axis.cells]] for axis in axes for own in LEVELS[0]])
+    column = np.arange(4).repeat(6 + 3 + 2)
+    assert survey._exact == pytest.approx((ones.T * units.shares) @ ones * (column[:, None] < column))
 
 
 def joint_of(scopes, factors):

@@ -40,21 +40,21 @@ def plan(scopes: Sequence[Scope], levels: Levels) -> tuple[list[Stage], int]:
         for column in factor:
             holding[column][number] = factor
 
-    def joined(column: int) -> tuple[int, list[int], dict[int, int]]:
+    def joined(column: int) -> tuple[int, int, list[int], dict[int, int]]:
         finest = min(factor[column] for factor in holding[column].values())
         numbers = [number for number, factor in holding[column].items() if factor[column] == finest]
         scope: dict[int, int] = {}
         for number in numbers:
             for other, level in holding[column][number].items():
                 scope[other] = min(level, scope.get(other, level))
-        return math.prod(sizes[other][level] for other, level in scope.items()), numbers, scope
+        return math.prod(sizes[other][level] for other, level in scope.items()), column, numbers, scope
 
     for number, own in enumerate(scopes):
         add(number, dict(own))
     ready, stages, cells = {column: joined(column) for column in holding}, [], 0
     while ready:
-        column = min(ready, key=lambda column: ready[column][0])
-        size, numbers, scope = ready.pop(column)
+        size, column, numbers, scope = min(ready.values())
+        del ready[column]
         for other in scope:
             holding[other] = {number: own for number, own in holding[other].items() if number not in numbers}
         level, after = scope.pop(column), min((own[column] for own in holding[column].values()), default=None)

@@ -9,7 +9,7 @@ from counterfoil.generators.private import names
 from counterfoil.generators.private.accounts import accounts_of
 from counterfoil.generators.private.base import Typed, too_few, treatment_of
 from counterfoil.generators.private.binning import COUNTS, MAGNITUDES, around, found_bins, occupied
-from counterfoil.generators.private.budget import Counts, Units
+from counterfoil.generators.private.budget import Counts, Units, numbered
 from counterfoil.generators.private.codecs import SURE, Bins, Categories
 from counterfoil.generators.private.columns import Learner, cost
 from counterfoil.generators.private.ledger import PrivateLedger
@@ -95,9 +95,11 @@ class _Fitting:
         first, last = (frame[name].fill_null(0) for name in (self.sides[0], self.sides[-1]))
         written = first.zip_with(first != 0, last)
         named = roles.kind or [c.name for c in self.others if c.type == "category" and words.says(c.name, words.KIND)]
-        keys = {f"key {i}": frame[name].cast(pl.String) for i, name in enumerate([*named, roles.party]) if name}
+        side = (first == 0).cast(pl.Int8) * (len(self.sides) - 1)
+        alike = [side, written < 0, *(frame[name] for name in named)]
         if roles.party:  # a reference may change its numbers from month to month
-            keys[f"key {len(named)}"] = frame[roles.party].cast(pl.String).str.replace_all(r"\d+", "")
+            parties, places = numbered(frame[roles.party])
+            alike.append(parties.cast(pl.String).str.replace_all(r"\d+", "").hash().gather(places))
         inward = frame.select(signs.direction(roles) + pl.repeat(0, pl.len())).to_series() > 0
         rows = pl.DataFrame(
             {
@@ -105,16 +107,16 @@ class _Fitting:
                 "owner": self.data.units.owner,
                 "time": frame[str(roles.time)].dt.epoch("s"),
                 "size": (written.abs() * 10**self.decimals).round(),
-                "side": (first == 0).cast(pl.Int64) * (len(self.sides) - 1),
+                "side": side,
                 "negative": written < 0,
                 "inward": first == 0 if roles.debit else inward != (written < 0),
                 "balance": frame[roles.balance] * 10**self.decimals if roles.balance else None,
-                **keys,
+                "key": pl.DataFrame({str(place): own for place, own in enumerate(alike)}).hash_rows(),
             }
         ).drop_nulls("time")
         newest_first = (pl.first("time") > pl.last("time")).over("owner")
         rows = rows.sort("owner", "time", pl.when(newest_first).then(-pl.col("place")).otherwise("place"))
-        return with_series(rows.with_columns(day=pl.col("time") // SECONDS_A_DAY), [*keys, "side", "negative"])
+        return with_series(rows.with_columns(day=(pl.col("time") // SECONDS_A_DAY).cast(pl.Int32)).drop("time"))
 
     def _values(self, name: str, rows: pl.DataFrame) -> pl.Series:
         return self.data.frame[name].gather(rows["place"])

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import njit
-from scipy.sparse import block_diag
+from scipy.sparse import block_diag, csr_array
 
 from counterfoil.arrays import Array
 from counterfoil.generators.private.budget import Budget, Counts, Units
@@ -121,6 +121,9 @@ class _Survey:
         cells = np.outer(self.sizes, self.sizes)
         self.prices = self.usual * (cells / min(USUAL_CELLS, cells[self.open].max())) ** (2 / 3)
         self.noise = EXPECTED_NOISE * cells * budget.deviation(1) / np.sqrt(self.prices)
+        views_of = {c: [levels[c][level] for level in self.depths[self.columns == c]] for c in np.unique(self.columns)}
+        self._finest = {column: own[0] for column, own in views_of.items()}
+        self._adding = block_diag([_adding_up(own) for own in views_of.values()], "csr")
         self._exact = self._counted([axis.cells for axis in axes], units.shares)
 
     def measure_with(self, anchor: int | None) -> None:
@@ -175,16 +178,16 @@ class _Survey:
 
     def _counted(self, cells: list[Array], weights: Array | None) -> Array:
         """The count of every pair of groups of two views."""
-        finest, adding = [], []  # of each column: its rows' groups in its first view, and how those add up to all views
-        for column in np.unique(self.columns):
-            views = [self.levels[column][level] for level in self.depths[self.columns == column]]
-            firsts = np.unique(views[0], return_index=True)[1]
-            finest.append(views[0].astype(np.uint16)[cells[column]])
-            adding.append(np.hstack([np.eye(groups[-1] + 1)[groups[firsts]] for groups in views]))
-        starts, up = np.cumsum([0, *map(len, adding)]), block_diag(adding, "csr")
-        return (
-            up.T @ _pair_counts(np.array(finest), starts, np.ones(len(cells[0])) if weights is None else weights) @ up
-        )
+        groups = np.array([own.astype(np.uint16)[cells[column]] for column, own in self._finest.items()])
+        starts = np.cumsum([0, *(own[-1] + 1 for own in self._finest.values())])
+        counts = _pair_counts(groups, starts, np.ones(groups.shape[1]) if weights is None else weights)
+        return self._adding.T @ counts @ self._adding
+
+
+def _adding_up(views: list[Array]) -> csr_array:
+    """The matrix that takes counts by the groups of a column's first view to those of all its views."""
+    firsts = np.unique(views[0], return_index=True)[1]
+    return csr_array(np.hstack([np.eye(groups[-1] + 1)[groups[firsts]] for groups in views]))
 
 
 @njit(cache=True, nogil=True)

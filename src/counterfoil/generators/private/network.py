@@ -82,48 +82,46 @@ class Network(Record):
             groups = self.levels[column][level]
             reached = [column, *(other for other in reached if other != column)]
             beside = np.array(reached[:BALANCED_COLUMNS])
-            drawn = _draw_balanced(chances, given, parents, groups, cells, beside, rng.random(count))
-            cells[column] = groups.searchsorted(drawn)
+            widest = max(len(factors[other]) for other in beside)
+            drawn = _draw_balanced(chances, given, parents, groups, cells, beside, widest, rng.random(count))
+            cells[column] = np.unique(groups, return_index=True)[1][drawn]
         return cells
 
 
 @njit(cache=True, nogil=True, fastmath=True)
 def _draw_balanced(
-    chances: Array, given: Array, parents: Array, groups: Array, cells: Array, beside: Array, luck: Array
+    chances: Array, given: Array, parents: Array, groups: Array, cells: Array, beside: Array, widest: int, luck: Array
 ) -> Array:
     """A group for each row, under the parent that it has reached. The first of `beside` is the column being drawn.
 
     Each draw leans towards the pairs of cells that have so far come up less often than they should. Independent
     draws would add as much error to a twin's two-way marginals as the privacy noise does.
     """
-    widest = 1
-    for other in beside:
-        for cell in cells[other]:
-            widest = max(widest, cell + 1)
-    owed, lean = np.zeros((len(beside), widest, len(parents))), np.empty(len(parents))
+    owed, lean = np.zeros(len(beside) * widest * len(parents)), np.empty(len(parents))
+    places = np.empty(
+        len(beside), np.uint64
+    )  # of the row's cells in `owed`; unsigned, which spares a check on each use
     drawn = np.empty(len(given), np.int64)
     for row in range(len(given)):
-        own, first = chances[given[row]], groups[cells[beside[0], row]]
+        first = groups[cells[beside[0], row]]
         end = first + 1
         while end < len(parents) and parents[end] == parents[first]:
             end += 1
         drawn[row], total = first, 0.0
         if end == first + 1:
             continue
-        lean[first:end] = 0
-        for place in range(len(beside)):
-            cell = cells[beside[place], row]
-            for group in range(first, end):
-                lean[group] += BALANCING * owed[place, cell, group]
+        for other in range(len(beside)):
+            places[other] = (other * widest + cells[beside[other], row]) * len(parents)
         for group in range(first, end):
-            tilt = 1 + abs(lean[group]) * (1 + abs(lean[group]))
-            total += own[group] * (tilt if lean[group] > 0 else 1 / tilt)
+            chance, debt = chances[given[row], group], 0.0
+            for place in places:
+                debt += owed[place + np.uint64(group)]
+                owed[place + np.uint64(group)] += chance
+            tilt = 1 + BALANCING * abs(debt) * (1 + BALANCING * abs(debt))
+            total += chance * (tilt if debt > 0 else 1 / tilt)
             lean[group] = total
         while drawn[row] < end - 1 and lean[drawn[row]] <= luck[row] * total:
             drawn[row] += 1
-        for place in range(len(beside)):
-            cell = cells[beside[place], row]
-            for group in range(first, end):
-                owed[place, cell, group] += own[group]
-            owed[place, cell, drawn[row]] -= 1
+        for place in places:
+            owed[place + np.uint64(drawn[row])] -= 1
     return drawn

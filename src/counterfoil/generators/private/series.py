@@ -9,18 +9,24 @@ REGULAR, STEADY = 0.75, 0.7  # of the gaps, and of the amounts that equal the on
 LAST_OF_MONTH = 31
 
 
-def with_series(rows: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
+def with_series(rows: pl.DataFrame) -> pl.DataFrame:
     """Add `series` (a row number, or null), and `habit`: 0, or twice the cadence's place plus 1, or 2 if it varies.
 
-    `rows` are in order of `owner` and `day`. Payments that agree in `keys` are tried first, and then those that also
+    `rows` are in order of `owner` and `day`. Payments that agree in `key` are tried first, and then those that also
     agree in `size`.
     """
-    rows = rows.with_row_index("row").with_columns(series=pl.lit(None, pl.UInt32), habit=pl.lit(0))
-    for group in (["owner", *keys], ["owner", *keys, "size"]):
-        free = rows.filter(pl.col("series").is_null())
-        free = free.select("row", "day", "size", series=pl.col("row").max().over(group)).sort("series", "row")
-        rows = rows.update(free.select("row", "series").join(_habits(free), "series"), on="row")
-    return rows.sort("row")
+    rows = rows.with_row_index("row").with_columns(series=pl.lit(None, pl.UInt32), habit=pl.lit(0, pl.Int8))
+    for group in (["owner", "key"], ["owner", "key", "size"]):
+        free = rows.select("row", "day", "size", "series", last=pl.col("row").max().over(group))
+        free = free.filter(pl.col("series").is_null()).select("row", "day", "size", series="last").sort("series", "row")
+        found = free.select("row", "series").join(_habits(free), "series")
+        rows = _with_found(rows, found)
+    return rows.drop("key")
+
+
+def _with_found(rows: pl.DataFrame, found: pl.DataFrame) -> pl.DataFrame:
+    """`rows`, with the values that `found` has for some of them."""
+    return rows.with_columns(rows[own.name].clone().scatter(found["row"], own) for own in found.drop("row"))
 
 
 def _habits(rows: pl.DataFrame) -> pl.DataFrame:
@@ -39,19 +45,17 @@ def _habits(rows: pl.DataFrame) -> pl.DataFrame:
 
 def as_items(rows: pl.DataFrame) -> pl.DataFrame:
     """A row for each occasional payment and for each series, with `payments`, `span`, `monthday` and `weekday`."""
-    date = pl.col("day").cast(pl.Int32).cast(pl.Date)
+    date, one = pl.col("day").cast(pl.Date), pl.lit(1, pl.Int32)
     monthday = pl.when(date == date.dt.month_end()).then(LAST_OF_MONTH).otherwise(date.dt.day())
-    rows = rows.with_columns(monthday=monthday.cast(pl.Int64), weekday=date.dt.weekday().cast(pl.Int64) - 1)
+    rows = rows.with_columns(monthday=monthday, weekday=date.dt.weekday() - 1, payments=one, span=0 * one)
+    payments = pl.len().cast(pl.Int64)
     usual = (
         rows.drop_nulls("series")
         .group_by(row="series")
         .agg(
             pl.col("monthday", "weekday").mode().max(),
-            payments=pl.len().cast(pl.Int64),
-            span=(pl.col("day").max() - pl.col("day").min()) * pl.len() // (pl.len() - 1),
+            payments=payments,
+            span=(pl.col("day").max() - pl.col("day").min()) * payments // (payments - 1),
         )
     )
-    items = rows.filter(pl.col("series").is_null() | (pl.col("series") == pl.col("row")))
-    return (
-        items.with_columns(payments=pl.lit(1, pl.Int64), span=pl.lit(0, pl.Int64)).update(usual, on="row").sort("row")
-    )
+    return _with_found(rows, usual).filter(pl.col("series").is_null() | (pl.col("series") == pl.col("row")))

@@ -3,15 +3,13 @@
 Only common sorts are named, so a twin has no combination of them that the data lacks.
 """
 
-import json
-
 import numpy as np
 import polars as pl
 
 from counterfoil.arrays import Array
 from counterfoil.generators.private import names
 from counterfoil.generators.private.base import too_few
-from counterfoil.generators.private.budget import Counts
+from counterfoil.generators.private.budget import Counts, numbered
 from counterfoil.generators.private.codecs import SURE, Bins, Categories
 from counterfoil.generators.private.columns import Learner
 from counterfoil.generators.private.marginals import Axis
@@ -38,17 +36,19 @@ def add_sorts(
     """The common sorts, which become a column of `learner`, and each item's place among them, or -1."""
     traits = items.select("side", "negative", "inward", recurs=pl.col("habit") > 0)
     traits = traits.hstack([own.alias(str(place)) for place, own in enumerate(kinds.values())])
-    keys = traits.to_struct().struct.json_encode()
-    common, (counts, deviation) = learner.budget.common(learner.units, keys, share)
+    distinct, codes = numbered(traits.to_struct())
+    common, (counts, deviation) = learner.budget.common(learner.units, pl.Series(codes), share)
     sorts: dict[int, Sort] = {}
-    for place, key in enumerate(common.head(MOST_SORTS)):
-        side, negative, inward, recurs, *values = json.loads(key).values()
+    for place, code in enumerate(common.head(MOST_SORTS)):
+        side, negative, inward, recurs, *values = distinct[code].values()
         if not recurs or sum(sort.recurs for sort in sorts.values()) < MOST_RECURRING:
             own = dict(zip(kinds, values, strict=True))
             sorts[place] = Sort(side=sides[side], negative=negative, inward=inward, recurs=recurs, kinds=own)
     if not sorts:
         raise too_few("their sorts of payment")
-    places = keys.replace_strict(common.gather(list(sorts)), range(len(sorts)), default=-1).to_numpy()
+    place_of = np.full(len(distinct), -1, np.int16)
+    place_of[common.gather(list(sorts))] = range(len(sorts))
+    places = place_of[codes]
     learner.codecs[names.SORT] = Bins(lows=list(range(len(sorts))), highs=list(range(1, len(sorts) + 1)))
     learner.axes[names.SORT] = Axis(places, Counts(counts[list(sorts)], deviation))
     return list(sorts.values()), places
