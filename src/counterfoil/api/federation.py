@@ -52,7 +52,7 @@ def simulate_federation(
     quick: bool = False,
     **options: Any,
 ) -> FederationReport:
-    """Train across simulated banks in this process, and test on 30% of each bank's accounts or rows.
+    """Train across simulated banks in this process, and test on about 30% of each bank's accounts or rows.
 
     `data` is a list with one file or frame a bank, or a single one to share out among `banks`: evenly at random,
     `uneven` in size, or in the order of the column `by`. `quick` leaves out the runs that vary the job.

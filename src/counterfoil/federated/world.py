@@ -40,8 +40,8 @@ def _lots(frame: pl.DataFrame, schema: Schema, seed: int, purpose: int) -> Array
     if account := schema.roles.account:
         keys = frame[account].hash()
     else:  # equal rows are told apart by counting them
-        keys = frame.select(schema.names).hash_rows().to_frame("row")
-        keys = keys.with_columns(repeat=pl.int_range(pl.len()).over("row")).hash_rows()
+        rows = frame.select(schema.names).hash_rows().to_frame("row")
+        keys = rows.with_columns(repeat=pl.int_range(pl.len()).over("row")).hash_rows()
     return (keys.hash(seed).hash(purpose).to_numpy() >> 11) / 2**53
 
 
