@@ -56,7 +56,7 @@ class PrivacyLedger:
         self._lock = threading.RLock()
         with self._errors():
             self._db = sqlite3.connect(
-                self.path or ":memory:", WAIT_SECONDS, isolation_level=None, check_same_thread=False
+                self.path or ":memory:", timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
             )
             self._db.execute("PRAGMA synchronous = EXTRA")
         self._db.row_factory = sqlite3.Row
