@@ -64,7 +64,7 @@ class Coder(Record):
             return np.where(codes == BLANK, fill, codes), rows.fraud[taken], weight
 
         samples = {"before": points(before), "after": points(after)}
-        spread = samples["before"][0].std(axis=0) + 1e-9
+        spread = (samples["before"][0].std(axis=0) + 1e-9).astype(np.float32)
         return {name: separation(codes / spread, *rest) for name, (codes, *rest) in samples.items()}
 
 

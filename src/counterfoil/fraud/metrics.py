@@ -144,7 +144,9 @@ def separation(points: Array, classes: Array, weight: Array | None = None) -> di
     """Davies-Bouldin and Xie-Beni indices with the two classes as the clusters. Lower is further apart."""
     weight = np.ones(len(classes)) if weight is None else weight
     sides = [classes == 0, classes != 0]
-    centres = [np.average(points[side], axis=0, weights=weight[side]) for side in sides]
+    centres = [
+        (weight * side / weight[side].sum()).astype(np.result_type(points, np.float32)) @ points for side in sides
+    ]
     squares = [((points[side] - centre) ** 2).sum(axis=1) for side, centre in zip(sides, centres, strict=True)]
     scatter = sum(np.average(np.sqrt(own), weights=weight[side]) for own, side in zip(squares, sides, strict=True))
     within = sum((own * weight[side]).sum() for own, side in zip(squares, sides, strict=True)) / weight.sum()

@@ -23,6 +23,7 @@ from counterfoil.schema.signs import direction
 from counterfoil.store.record import Record
 
 MICROSECONDS = 1_000_000
+FIRST_ROWS = 10_000  # one step forward settles which way a file runs, and it is seldom further down than this
 BLANK_HASH, ONLY_HASH = 0, 1  # of a blank, and of every row where the data has no such column
 
 
@@ -148,4 +149,6 @@ def runs_backwards(steps: set[int]) -> bool:
 def oldest_first(marks: pl.DataFrame) -> Array:
     """Row positions, reversed for a file that runs newest first, so that rows of one day stay in booking order."""
     rows = np.arange(marks.height)
-    return rows[::-1] if not marks["moment"].is_sorted() and runs_backwards(steps_in_time(marks)) else rows
+    if marks["moment"].is_sorted() or 1 in steps_in_time(marks.head(FIRST_ROWS)):
+        return rows
+    return rows[::-1] if runs_backwards(steps_in_time(marks)) else rows

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 import pyarrow.parquet as pq
 from dask.sizeof import sizeof
+from distributed import Client
 
 from counterfoil.cluster.workers import Cluster
 from counterfoil.errors import CounterfoilError
@@ -79,8 +80,7 @@ class Blocks:
         notes = pq.read_schema(files[0].path).metadata or {}
         empty = pl.concat([head.frame for head in heads], how="diagonal_relaxed")
         empty, layout = parquet.from_saved_frame(empty, notes.get(b"pandas"))
-        threads = max(sum(cluster.client.nthreads().values()), 1)
-        even = -(-sum(file.rows for file in files) // (BLOCKS_A_THREAD * threads))
+        even = -(-sum(file.rows for file in files) // (BLOCKS_A_THREAD * threads_of(cluster.client)))
         size = int(np.clip(min(even, MOST_CELLS // empty.width), FEWEST_ROWS, MOST_ROWS))
         return cls(cluster, [Block(own, empty.schema) for own in _cut(files, size)], layout)
 
@@ -90,6 +90,10 @@ class Blocks:
     def spread(self, typed: Callable[[pl.DataFrame], pl.DataFrame]) -> Spread:
         futures = self.cluster.client.map(lambda block: typed(block.read()), self.blocks, pure=False)
         return Spread(self.cluster, futures, np.array([len(block) for block in self.blocks]))
+
+
+def threads_of(client: Client) -> int:
+    return max(sum(client.nthreads().values()), 1)
 
 
 def _files(data: Any) -> list[_File]:

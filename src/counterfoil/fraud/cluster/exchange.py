@@ -7,20 +7,23 @@ the code that describes a whole file, and its features go back to the blocks tha
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from operator import getitem
 from typing import Any
 
 import numpy as np
 import polars as pl
-from dask import delayed
+from distributed import Client, Future
 
 from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
+from counterfoil.fraud.cluster.blocks import threads_of
 from counterfoil.fraud.inputs import Inputs
 from counterfoil.fraud.spread import Spread
 from counterfoil.history.features import ACCOUNT, NO_PARTY, PARTY, Features
 from counterfoil.history.marks import History, runs_backwards, steps_in_time
 from counterfoil.history.merge import merged
 
+GROUP_ROWS = 2_000_000
 MOST_GROUPS = 64  # each block has a part for each group, so without a limit the tasks would grow with the rows squared
 ROW = "row"  # a row's position among those to describe. It is null for a row that is only their past
 TURN = "turn"  # settles ties in time as the order of one file would
@@ -52,37 +55,40 @@ def marker(history: History, keys: Sequence[str] = ()) -> Callable[[pl.DataFrame
 
 def history_features(history: History, marks: Spread, past: Spread | None = None) -> Spread:
     """The `Features` of each block of `marks`. Each row sees the earlier rows of both."""
-    sources = [marks, past] if past else [marks]
-    groups = min(MOST_GROUPS, sum(len(source.blocks) for source in sources))
-    whole = {ACCOUNT: [delayed(_merged)(*own) for own in zip(*(_by_account(s, groups) for s in sources), strict=True)]}
+    client, sources = marks.cluster.client, [marks] if past is None else [marks, past]
+    each = partial(client.map, pure=False)
+    groups = min(MOST_GROUPS, max(threads_of(client), sum(map(len, sources)) // GROUP_ROWS))
+    whole = {ACCOUNT: each(_merged, *(_by_account(source, groups) for source in sources))}
     if PARTY in history.sides:
-        whole[PARTY] = [delayed(pl.concat)(parts) for parts in _dealt(whole[ACCOUNT], _group_of_party, groups)]
-    block_of, blocks = partial(_block_of, np.cumsum(marks.sizes)), len(marks.blocks)
+        whole[PARTY] = each(pl.concat, _dealt(client, whole[ACCOUNT], _group_of_party, groups))
+    block_of = partial(_block_of, np.cumsum(marks.sizes))
     returned = [
-        _dealt([delayed(partial(_described, history, side))(group) for group in own], block_of, blocks)
+        _dealt(client, each(partial(_described, history, side), own), block_of, len(marks.blocks))
         for side, own in whole.items()
     ]
-    features = [delayed(_side_by_side)(*sides) for sides in zip(*returned, strict=True)]
-    return Spread(marks.cluster, marks.cluster.client.compute(features), marks.sizes)
+    return Spread(marks.cluster, each(_side_by_side, *returned), marks.sizes)
 
 
-def _dealt(frames: list[Any], hand_of: Callable[[pl.DataFrame, int], Any], hands: int) -> list[list[Any]]:
+def _dealt(
+    client: Client, frames: list[Future], hand_of: Callable[[pl.DataFrame, int], Any], hands: int
+) -> list[list[Future]]:
     """For each hand, its rows of each frame."""
 
     def deal(frame: pl.DataFrame) -> list[pl.DataFrame]:
         parts = frame.with_columns(hand=hand_of(frame, hands)).partition_by("hand", as_dict=True, include_key=False)
         return [parts.get((hand,), frame.clear()) for hand in range(hands)]
 
-    return [list(parts) for parts in zip(*(delayed(deal, nout=hands)(frame) for frame in frames), strict=True)]
+    dealt, numbers = client.map(deal, frames, pure=False), np.arange(hands).repeat(len(frames)).tolist()
+    parts = client.map(getitem, dealt * hands, numbers, pure=False)  # so that only a part travels to its hand
+    return [parts[hand * len(frames) : (hand + 1) * len(frames)] for hand in range(hands)]
 
 
-def _by_account(marks: Spread, groups: int) -> list[Any]:
+def _by_account(marks: Spread, groups: int) -> list[Future]:
     """Groups of whole accounts, oldest first. Which way the file runs is judged from all of its accounts."""
-    starts = (np.cumsum(marks.sizes) - marks.sizes).tolist()
-    numbered = [delayed(_numbered)(block, start) for block, start in zip(marks.blocks, starts, strict=True)]
-    whole = [delayed(pl.concat)(parts) for parts in _dealt(numbered, _group_of_account, groups)]
-    steps = delayed(set.union)(*map(delayed(steps_in_time), whole))
-    return [delayed(_oldest_first)(group, steps) for group in whole]
+    client, starts = marks.cluster.client, (np.cumsum(marks.sizes) - marks.sizes).tolist()
+    each = partial(client.map, pure=False)
+    whole = each(pl.concat, _dealt(client, each(_numbered, marks.blocks, starts), _group_of_account, groups))
+    return each(_oldest_first, whole, [each(steps_in_time, whole)] * groups)
 
 
 def _numbered(marks: pl.DataFrame, start: int) -> pl.DataFrame:
@@ -102,8 +108,8 @@ def _block_of(ends: Array, described: pl.DataFrame, blocks: int) -> Array:
     return np.searchsorted(ends, described[ROW].to_numpy(), side="right")
 
 
-def _oldest_first(marks: pl.DataFrame, steps: set[int]) -> pl.DataFrame:
-    way = -1 if runs_backwards(steps) else 1
+def _oldest_first(marks: pl.DataFrame, steps: list[set[int]]) -> pl.DataFrame:
+    way = -1 if runs_backwards(set.union(*steps)) else 1
     return marks[::way].with_columns((way * pl.col(ROW)).alias(TURN))
 
 
