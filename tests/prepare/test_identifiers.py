@@ -89,6 +89,16 @@ def test_more_rows_than_the_range_has(real):
     assert len(new_like(real, 50_000)) == 50_000
 
 
+def test_short_identifiers_do_not_grow_into_longer_ones():
+    assert len(new_like([f"T{number}" for number in RNG.choice(99_999, 2_000, replace=False)], 600_000)) == 600_000
+
+
+def test_identifiers_in_further_batches_are_avoided_too():
+    real = pl.Series(RNG.permutation(200_000) + 900_000)
+    made = Identifiers.fit(real.filter(real < 10**6)[:50], [real[:70_000], real[70_000:]])
+    assert not made.spell(np.arange(300_000), salt=1).is_in(real.implode()).any()
+
+
 def test_the_unused_ranges_do_not_point_at_real_identifiers():
     real = 10**7 + RNG.choice(9 * 10**7, 5_000, replace=False)
     (shape,) = Identifiers.fit(pl.Series(real)).shapes

@@ -86,7 +86,7 @@ class NumberBins(Record):
 
 @njit(cache=True, nogil=True)
 def _places(borders: Array, values: Array) -> Array:
-    """As `searchsorted`, with -1 for NaN. Halving for all values at once is several times as fast on values in no order."""
+    """As `searchsorted`, with -1 for NaN. Halving for all values at once has no branches, so it is far quicker."""
     places, left = np.zeros(len(values), np.int64), len(borders) + 1
     while left > 1:
         half = left >> 1

@@ -106,20 +106,6 @@ class Drawn:
             self.opening[kept],
         )
 
-    def head(self, *, accounts: int | None = None, rows: int | None = None) -> "Drawn":
-        return self.of_accounts(np.unique(self.account[:rows])[:accounts], rows)
-
-    @classmethod
-    def joined(cls, parts: list["Drawn"]) -> "Drawn":
-        before = np.cumsum([0, *(len(part.opening) for part in parts[:-1])])
-        return cls(
-            {name: np.concatenate([part.rows[name] for part in parts]) for name in parts[0].rows},
-            {name: np.concatenate([part.accounts[name] for part in parts]) for name in parts[0].accounts},
-            np.concatenate([part.account + count for part, count in zip(parts, before, strict=True)]),
-            np.concatenate([part.amount for part in parts]),
-            np.concatenate([part.opening for part in parts]),
-        )
-
 
 def balances(account: Array, amount: Array, opening: Array) -> Array:
     """The balance after each row, for rows sorted by account."""

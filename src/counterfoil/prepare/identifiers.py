@@ -136,13 +136,13 @@ class Identifiers(Record):
         distinct, whole_number = series.drop_nulls().unique(maintain_order=True), series.dtype.is_integer()
         shapes = _shapes(chain([distinct], (values.drop_nulls().unique() for values in others)), whole_number)
         ascending = len(distinct) >= FEWEST and distinct.is_sorted()
-        roomy = [shape for shape in shapes if shape.room >= 2 * shape.weight]
-        if whole_number or ascending:  # one width, so that longer numbers cannot clash and the order holds
-            widest = max(shapes, key=lambda shape: len(shape.alphabets))
-            roomy = [widest] if widest in roomy else []
-        if not roomy:
-            crowded = max(shapes, key=lambda shape: len(shape.alphabets))
-            roomy = [crowded if crowded.room >= sum(shape.weight for shape in shapes) else crowded.one_digit_longer()]
+        widest = max(shapes, key=lambda shape: len(shape.alphabets))
+        # One width for whole numbers and sorted texts, so that the order holds.
+        usable = [widest] if whole_number or ascending else shapes
+        roomy = [shape for shape in usable if shape.room >= 2 * shape.weight]
+        if widest not in roomy:  # only the widest can grow longer without meeting another
+            fits = not roomy and widest.room >= sum(shape.weight for shape in shapes)
+            roomy.append(widest if fits else widest.one_digit_longer())
         return cls(shapes=roomy, whole_number=whole_number, ascending=ascending)
 
     def spell(self, numbers: Array, salt: int) -> pl.Series:
@@ -155,6 +155,11 @@ class Identifiers(Record):
         turn = turn if len(turns) == 1 else _shuffled(turn, int(ends[-1]), salt)
         which = ends.searchsorted(turn, side="right")
         serials = lap * turns[which] + turn - (ends - turns)[which]
+        # Once any shape's range is used up, the widest goes on alone.
+        laps = min(shape.room // count for shape, count in zip(self.shapes, turns.tolist(), strict=True))
+        widest, beyond = int(np.argmax([len(shape.alphabets) for shape in self.shapes])), lap >= laps
+        if beyond.any():
+            which[beyond], serials[beyond] = widest, numbers[beyond] - laps * (ends[-1] - turns[widest])
         values = np.empty(len(numbers), object)
         for index, shape in enumerate(self.shapes):
             values[which == index] = shape.spell(serials[which == index], salt, self.ascending)

@@ -1,6 +1,7 @@
 """Exact rules in the data: one column fixes another, a <= b, and a + b = c."""
 
 from dataclasses import dataclass
+from functools import cache
 from itertools import permutations
 
 import numpy as np
@@ -153,24 +154,27 @@ def _lookups(frame: pl.DataFrame, schema: Schema, names: list[str], underived: s
             continue
         example = np.empty(len(counts[parent]), np.int64)
         example[codes[parent]] = np.arange(len(frame))
-        example = example[codes[parent]]
-        # Rows of one account agree for reasons of their own, so each account is one witness.
-        uses = pl.DataFrame({"unit": units, "parent": codes[parent]}).to_struct()
-        witnesses = np.flatnonzero(uses.is_first_distinct().to_numpy() | (parent == account))
+        screened = example[codes[parent][:SCREENED_ROWS]]
         for child in names:
             values = codes[child]
             if (
                 child != parent
                 and child not in underived
                 and not any(child in (rule.parent, rule.child) for rule in rules)
-                and (values[:SCREENED_ROWS] == values[example[:SCREENED_ROWS]]).all()
-                and (values == values[example]).all()
-                and _expected_breaks(values[witnesses], sizes[parent]) >= LEAST_SURPRISE
+                and (values[:SCREENED_ROWS] == values[screened]).all()
+                and (values == values[example[codes[parent]]]).all()
+                and _expected_breaks(values[_first_uses(units, codes[parent]) | (parent == account)], sizes[parent])
+                >= LEAST_SURPRISE
             ):
                 rows = pl.DataFrame({"parent": frame[parent], "child": frame[child], "unit": units})
                 public = (pl.col("unit").n_unique().over("child") >= FEWEST) & (schema[child].type != "identifier")
                 rules.append(Fixes(parent, child, rows.select("parent", "child", public=public).unique("parent")))
     return rules
+
+
+def _first_uses(units: pl.Series, parent: Array) -> Array:
+    """Rows of one account agree for reasons of their own, so each account is one witness."""
+    return pl.DataFrame({"unit": units, "parent": parent}).to_struct().is_first_distinct().to_numpy()
 
 
 def _expected_breaks(child: Array, parents: int) -> float:
@@ -179,9 +183,12 @@ def _expected_breaks(child: Array, parents: int) -> float:
 
 def _orders(numbers: dict[str, Array], dates: set[str], sums: list[AddsUp]) -> list[AtMost]:
     head = {name: values[:SCREENED_ROWS] for name, values in numbers.items()}
+    ascending = cache(lambda name: np.sort(numbers[name][~np.isnan(numbers[name])]))
     rules = []
     for lesser, greater in permutations(numbers, 2):
         if (lesser in dates) != (greater in dates) or (head[lesser] > head[greater]).any():
+            continue
+        if ascending(greater).searchsorted(ascending(lesser)[-1:]).sum() < LEAST_SURPRISE:  # they hardly overlap
             continue
         both = ~np.isnan(numbers[lesser] + numbers[greater])
         a, b = numbers[lesser][both], numbers[greater][both]

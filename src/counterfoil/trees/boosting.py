@@ -13,6 +13,7 @@ from counterfoil.arrays import Array
 from counterfoil.trees.forest import Forest
 
 FOLDS = 6  # fold 0 is held out
+MOST_ROWS = 400_000
 ALWAYS_USED, MOST_DECISIONS = 100_000, 220_000
 HARD, LEAST_WORTH = 0.3, 0.1  # a decision whose rate is this far from its answer is always worth its place
 SETTINGS = {
@@ -97,7 +98,7 @@ class Decisions:
 
 
 def affordable(rows: Array, answers: Array, margins: Array, features: Array, rare: int | None) -> Array:
-    """The weight of each decision, given its row; 0 for those that are left out. Rare rows are all kept.
+    """The weight of each decision, given its row; 0 if it is left out. Rare rows have a budget of their own.
 
     Among many, a decision that its margin already gets right says little, so a few of those stand for the rest.
     """
@@ -105,14 +106,16 @@ def affordable(rows: Array, answers: Array, margins: Array, features: Array, rar
         return np.ones(len(rows), np.float32)
     worth = np.clip(np.abs(answers - expit(margins)) / HARD, LEAST_WORTH, 1, dtype=np.float32)
     is_rare = np.zeros(len(rows), bool) if rare is None else features[rare, rows] > 0
-    kept = _spread(features.shape[1])[rows] < worth * min(MOST_DECISIONS / worth.sum(), 1)
-    return np.where(is_rare, 1, kept / worth).astype(np.float32)
+    weights = (
+        _spread(features.shape[1])[rows] < worth * MOST_DECISIONS / max(worth @ ~is_rare, MOST_DECISIONS)
+    ) / worth
+    weights[is_rare] = _spread(count := int(is_rare.sum())) * count < MOST_DECISIONS
+    return weights
 
 
-def evenly_spread(features: Array, share: float, rare: int | None) -> Array:
-    """Marks a share of the rows, and all rare ones."""
-    kept = _spread(features.shape[1]) < share
-    return kept if rare is None else kept | (features[rare] > 0)
+def enough_of(is_rare: Array) -> Array:
+    """Which rows to learn from: the rare ones, and an even spread of as many others as change the rates."""
+    return is_rare | (_spread(len(is_rare)) * np.count_nonzero(~is_rare) < MOST_ROWS)
 
 
 def _spread(count: int) -> Array:

@@ -14,13 +14,12 @@ from counterfoil.arrays import Array
 from counterfoil.store.record import Record, Stored
 from counterfoil.trees import descent
 from counterfoil.trees.bin_tree import EMPTY, balanced_trees
-from counterfoil.trees.boosting import Decisions, Training, affordable, boost, evenly_spread
+from counterfoil.trees.boosting import Decisions, Training, affordable, boost, enough_of
 from counterfoil.trees.forest import Forest
 from counterfoil.trees.lean import Lean
 from counterfoil.trees.prior import best_prior
 
 UNBOUNDED = 2**31
-MOST_ROWS = 400_000  # besides the rare ones; more would hardly change the rates
 
 
 @dataclass(frozen=True)
@@ -64,10 +63,9 @@ class Conditional(Record):
     @classmethod
     def fit(cls, bins: Array, given: Given, training: Training) -> "Conditional":
         bins = bins.astype(np.int64)
-        nodes, roots, stand_ins = balanced_trees(bins, _families(given, training.rare))
+        nodes, roots, stand_ins = balanced_trees(bins, family := _families(given, training.rare))
         lean = Lean.fit(bins, given.features)
-        if len(bins) > MOST_ROWS:
-            kept = np.flatnonzero(evenly_spread(given.features, MOST_ROWS / len(bins), training.rare))
+        if not (kept := enough_of(family >= 2)).all():
             bins, given, training = bins[kept], given.take(kept), training.take(kept)
         root, anchors, low, high = _arrays(given, roots, training.rare, lean)
         rows, at = descent.open_decisions(nodes, root, bins, np.minimum(low, bins), np.maximum(high, bins))

@@ -52,5 +52,9 @@ def behaviour_order(codes: Array, size: int, others: list[Array]) -> Array:
         used = overall > 0
         blocks.append(((table - counts * overall)[:, used] / np.sqrt(overall[used])).astype(np.float32))
     profiles = np.hstack(blocks) / (counts + PROFILE_SHRINKAGE).astype(np.float32)
-    axis = np.linalg.eigh((profiles.T * counts.T.astype(np.float32)) @ profiles)[1][:, -1]
+    weighted = profiles * np.sqrt(counts, dtype=np.float32)
+    if size < weighted.shape[1]:  # the smaller of the two Gram matrices gives the same axis
+        axis = np.linalg.eigh(weighted @ weighted.T)[1][:, -1] @ weighted
+    else:
+        axis = np.linalg.eigh(weighted.T @ weighted)[1][:, -1]
     return np.argsort(profiles @ (axis * np.sign(axis[np.abs(axis).argmax()])), kind="stable")

@@ -16,7 +16,7 @@ from counterfoil.generators.ledger.catalog import GROUP, IDENTITY, Catalog, Pick
 from counterfoil.generators.ledger.replay import Replay
 from counterfoil.generators.ledger.timing import Timing
 from counterfoil.store.record import Record
-from counterfoil.trees.boosting import Training
+from counterfoil.trees.boosting import Training, enough_of
 from counterfoil.trees.conditional import Conditional, Given
 
 
@@ -55,7 +55,7 @@ class Events(Record):
             return replace(training.take(rows), deadline=deadline, contexts=contexts, rare=rare)
 
         def sizes(model: type[FreshSizes | Changes], which: Array, rare: int | None, deadline: float) -> Record:
-            rows = np.flatnonzero(sized & which)
+            rows = (rows := np.flatnonzero(sized & which))[enough_of(seen.flagged[rows])]
             return model.fit(
                 size[rows], seen.payments.take(rows), account[rows], decimals, on(rows, deadline, [], rare)
             )
