@@ -165,7 +165,7 @@ class ReviewFile:
         elif not self.path.is_file():
             raise CounterfoilError(f"There is no review file {self.path}. `counterfoil review MODEL` makes one.")
         try:
-            with closing(sqlite3.connect(self.path.absolute(), SECONDS_TO_WAIT, isolation_level=None)) as db:
+            with closing(sqlite3.connect(self.path.absolute(), timeout=SECONDS_TO_WAIT, isolation_level=None)) as db:
                 db.execute("PRAGMA trusted_schema = OFF")
                 db.execute("BEGIN IMMEDIATE" if write else "BEGIN")
                 if create and not self.path.stat().st_size:

@@ -12,6 +12,7 @@ from counterfoil.simulator.config import DAYS_PER_MONTH
 from counterfoil.simulator.rows import DAY, HOUR, digits, ending_in_99, rows, to_cents
 from counterfoil.simulator.world import World, by_popularity
 
+ONE_DAY, ONE_MONTH = np.timedelta64(1, "D"), np.timedelta64(1, "M")
 MONTH_END = 31
 PAYDAYS = {MONTH_END: 0.45, 25: 0.25, 28: 0.1, 15: 0.1, 1: 0.1}
 DAYS_BETWEEN_PAY = {0: 0.8, 14: 0.12, 7: 0.08}  # 0 is monthly
@@ -132,10 +133,11 @@ def _monthly(
 ) -> tuple[Array, Array]:
     """The account and date of every payment due on `day` of the month, or on the last day of a shorter month."""
     # The months on either side count too, since a payment can roll over the edge of the period.
-    months = np.arange(world.months[0] - 1, world.months[-1] + 2)
+    months = np.arange(world.months[0] - ONE_MONTH, world.months[-1] + 2 * ONE_MONTH, ONE_MONTH)
     turn = np.arange(len(months)) + rng.integers(months_apart, size=(len(pays), 1))
     account, month = np.nonzero(pays[:, None] & (turn % months_apart == 0))
-    dates = np.minimum(months[month].astype("M8[D]") + day[account], (months[month] + 1).astype("M8[D]")) - 1
+    opens, next_opens = months[month].astype("M8[D]"), (months[month] + ONE_MONTH).astype("M8[D]")
+    dates = np.minimum(opens + day[account] * ONE_DAY, next_opens) - ONE_DAY
     return account, np.busday_offset(dates, 0, roll=roll) if roll else dates
 
 

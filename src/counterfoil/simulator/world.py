@@ -30,7 +30,7 @@ class World:
 
     def __init__(self, config: BankConfig, rng: np.random.Generator) -> None:
         self.config = config
-        self.dates = np.datetime64(config.start) + np.arange(config.days)
+        self.dates = np.datetime64(config.start) + np.arange(config.days).astype("m8[D]")
         self.months = np.unique(self.dates.astype("M8[M]"))
         december = self.dates.astype("M8[M]").astype(int) % 12 == 11
         trade = WEEKDAY_TRADE[(config.start.weekday() + np.arange(config.days)) % 7]
