@@ -31,6 +31,19 @@ def rewrite(path, name, change):
                 file.writestr(member, data)
 
 
+class Pair(Record):
+    first: Sample
+    second: Sample
+
+
+def test_an_array_that_comes_up_twice_is_kept_once(tmp_path):
+    sample = Sample(limit=1, values=np.arange(3))
+    archive.save(tmp_path / "model.cfm", "pair", Pair(first=sample, second=sample))
+    with zipfile.ZipFile(tmp_path / "model.cfm") as file:
+        assert list(safetensors.numpy.load(file.read("arrays.safetensors"))) == ["0"]
+    assert archive.load(tmp_path / "model.cfm", "pair", Pair).second.values.tolist() == [0, 1, 2]
+
+
 def test_a_record_comes_back_as_it_was(path):
     loaded = archive.load(path, "sample", Sample)
     assert loaded.limit == np.inf

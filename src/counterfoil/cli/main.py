@@ -1,9 +1,10 @@
 """The `counterfoil` command. Commands import the library only when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import typer
@@ -31,6 +32,8 @@ for module in (simulate, data, twins, evaluate, review, fraud, federate):
 
 def _print_version(asked: bool) -> None:
     if asked:
+        from importlib.metadata import version
+
         print(version("counterfoil"))
         raise typer.Exit
 
@@ -45,6 +48,7 @@ def start(
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that scratch files are removed
+    atexit.register(gc.freeze)  # spares a last collection of all that the libraries have made
     try:
         app()
     except (CounterfoilError, OSError) as error:

@@ -7,14 +7,13 @@ import safetensors.numpy
 from pydantic import Field
 from safetensors import SafetensorError
 
-from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.federated.job import Job
 from counterfoil.federated.wire import MOST_BYTES, MOST_REFUSAL
 from counterfoil.fraud.bins import Bins
 from counterfoil.fraud.shared import LARGEST, Forest, Network
 from counterfoil.schema.model import Schema
-from counterfoil.store.record import Record, Stored
+from counterfoil.store.record import Record, Stored, taken_apart
 
 JSON = "json"
 
@@ -25,8 +24,7 @@ class _Message(Record):
     round: Annotated[int, Field(ge=0)]
 
     def to_bytes(self) -> bytes:
-        arrays: dict[str, Array] = {}
-        fields = self.model_dump_json(context=arrays).encode()
+        fields, arrays = taken_apart(self)
         arrays = {key: np.ascontiguousarray(array) for key, array in arrays.items()}
         return safetensors.numpy.save(arrays | {JSON: np.frombuffer(fields, np.uint8)})
 

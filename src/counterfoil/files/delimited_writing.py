@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Iterable, Iterator
+from functools import partial
 from pathlib import Path
 
 import polars as pl
@@ -13,9 +14,10 @@ from counterfoil.files.frames import not_flat
 from counterfoil.files.layout import ColumnLayout, Dialect, Layout, NumberStyle
 from counterfoil.files.numbers import spells_only_numbers
 from counterfoil.files.text import write_text
+from counterfoil.parallel import in_order
 from counterfoil.schema.given import refuse
 
-ROWS_AT_A_TIME = 250_000
+CELLS_AT_A_TIME, FEWEST_ROWS = 1_000_000, 20_000  # with fewer, starting on each column is most of the work
 
 # A spreadsheet runs a cell that starts like this, unless it is only signs or a number. Apostrophes are counted in,
 # so that the one put in front can always be taken off again.
@@ -54,17 +56,21 @@ def _lines(frames: Iterable[pl.DataFrame], layout: Layout, dialect: Dialect) -> 
         columns = [layout.columns.get(values.name) or _new_column(values, layout) for values in frame]
         if batch == 0 and dialect.header:
             yield _header(columns, dialect).encode()
-        for part in frame.iter_slices(ROWS_AT_A_TIME):
-            cells = [_written(values, column, dialect) for values, column in zip(part, columns, strict=True)]
-            lines = io.BytesIO()  # Python does the writing, so that a full disk is an OSError
-            pl.DataFrame(cells).write_csv(
-                lines,
-                include_header=False,
-                separator=dialect.separator,
-                line_terminator=dialect.separator * dialect.separator_ends_rows + dialect.line_end,
-                quote_style="never",
-            )
-            yield lines.getvalue()
+        parts = frame.iter_slices(max(CELLS_AT_A_TIME // max(frame.width, 1), FEWEST_ROWS))
+        yield from in_order(partial(_rows, columns=columns, dialect=dialect), parts)
+
+
+def _rows(frame: pl.DataFrame, columns: list[ColumnLayout], dialect: Dialect) -> bytes:
+    cells = [_written(values, column, dialect) for values, column in zip(frame, columns, strict=True)]
+    lines = io.BytesIO()  # Python does the writing, so that a full disk is an OSError
+    pl.DataFrame(cells).write_csv(
+        lines,
+        include_header=False,
+        separator=dialect.separator,
+        line_terminator=dialect.separator * dialect.separator_ends_rows + dialect.line_end,
+        quote_style="never",
+    )
+    return lines.getvalue()
 
 
 def _new_column(values: pl.Series, layout: Layout) -> ColumnLayout:

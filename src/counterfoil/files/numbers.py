@@ -156,8 +156,12 @@ def spell_numbers(values: pl.Series, style: NumberStyle) -> pl.Series:
         return values.cast(pl.String)
     if style == NumberStyle(min_decimals=style.min_decimals) and values.dtype == pl.Float64:
         fixed = values.cast(pl.Decimal(scale=style.min_decimals), strict=False)
-        if fixed.cast(pl.Float64).equals(values):
-            return fixed.cast(pl.String)
+        text, fits = fixed.cast(pl.String), fixed.cast(pl.Float64).eq_missing(values)
+        return text if fits.all() else text.zip_with(fits, values.cast(pl.String))
+    return _spelled_in_full(values, style)
+
+
+def _spelled_in_full(values: pl.Series, style: NumberStyle) -> pl.Series:
     number, text = pl.col("number"), pl.col("text")
     parts = text.str.split_exact(".", 1).struct
     whole, fraction = parts[0], parts[1].fill_null("").str.strip_chars_end("0").str.pad_end(style.min_decimals, "0")

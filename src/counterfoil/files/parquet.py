@@ -45,6 +45,7 @@ def pieces(path: Path, options: Reading, names: list[str] | None) -> Iterator[tu
         columns = names and ([name for name in held if name in names] or held[:1])
         for batch in file.iter_batches(rows, columns=columns):
             yield from_saved_frame(pl.DataFrame(batch), (notes.metadata or {}).get(b"pandas"))
+    pa.default_memory_pool().release_unused()
 
 
 @contextmanager

@@ -32,7 +32,7 @@ from counterfoil.schema.types import is_by_day
 
 logger = logging.getLogger(__name__)
 
-BATCH_ROWS, BATCH_CELLS = 750_000, 5_000_000  # a batch ends once it has either
+BATCH_ROWS, BATCH_CELLS = 500_000, 4_000_000  # a batch ends once it has either
 EXCERPT_ROWS, EXCERPT_CELLS = 100_000, 1_500_000
 
 _REMARKS = "counterfoil.files", "counterfoil.schema"
@@ -229,5 +229,5 @@ def _in_zone_of(values: pl.Series, other: pl.Series) -> pl.Series:
 
 
 def _copied(rows: pl.DataFrame) -> pl.DataFrame:
-    """Rows that were taken from a batch would otherwise keep all of its memory in use."""
-    return rows.shrink_to_fit()
+    """Rows that were taken from a batch still point into it, and would keep all of its text in memory."""
+    return pl.DataFrame([values + "" if values.dtype == pl.String else values.shrink_to_fit() for values in rows])

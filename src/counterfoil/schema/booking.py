@@ -30,10 +30,13 @@ def rounding_limit(amount: Array, balance_step: int) -> float:
 
 def gaps(account: Array, amount: Array, balance: Array) -> Array:
     """How far each balance is from the account's last one plus the amounts since; 0 where that cannot be told."""
-    known = np.flatnonzero(~np.isnan(balance))
-    offset = balance[known].astype(np.int64) - np.cumsum(amount.astype(np.int64))[known]
+    known = ~np.isnan(balance)
+    offset, owner = np.cumsum(amount, dtype=np.int64)[known], account[known]
+    offset -= balance[known].astype(np.int64)
+    offset[1:] = np.abs(np.diff(offset)) * (owner[1:] == owner[:-1])
+    offset[:1] = 0
     found = np.zeros(len(amount))
-    found[known[1:]] = np.abs(np.diff(offset)) * (np.diff(account[known]) == 0)
+    found[known] = offset
     return found
 
 
@@ -57,6 +60,8 @@ def as_booked(account: Array, time: Array, amount: Array, balance: Array, balanc
 
 def reconcile(account: Array, time: Array, amount: Array, balance: Array, balance_step: int) -> Booking:
     """Put each day in the order in which its balances add up, allowing for the rounding that the data shows."""
+    if not gaps(account, amount, balance).any():
+        return Booking(np.arange(len(amount)), 0, 0)
     limit = rounding_limit(amount, balance_step)
     order = booking_order(account, time, amount, balance, limit)
     tolerance = measured_tolerance(gaps(account, amount[order], balance[order]), limit)

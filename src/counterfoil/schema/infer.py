@@ -62,7 +62,7 @@ def in_one_case(label: pl.Series, like: pl.Series | None = None) -> pl.Series:
         return label
     counts = class_counts(label) or dict(label.drop_nulls().alias("value").value_counts().rows())
     spellings = sorted(counts, key=lambda spelling: (counts[spelling], spelling))
-    known = [] if like is None else like.drop_nulls().unique().cast(pl.String)
+    known = [] if like is None else like.drop_nulls().unique().cast(pl.String).to_list()
     usual = {spelling.lower(): spelling for spelling in (*spellings, *known)}
     changes = {spelling: usual[spelling.lower()] for spelling in spellings if usual[spelling.lower()] != spelling}
     return label.replace(changes) if changes else label

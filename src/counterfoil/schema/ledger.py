@@ -13,6 +13,7 @@ from counterfoil.errors import CounterfoilError
 from counterfoil.schema import booking, signs
 from counterfoil.schema.blanks import Blanks
 from counterfoil.schema.model import Roles, Schema
+from counterfoil.schema.order import time_order
 from counterfoil.schema.types import LARGEST_EXACT
 
 logger = logging.getLogger(__name__)
@@ -66,10 +67,7 @@ def to_ledger(frame: pl.DataFrame, schema: Schema, *, quiet: bool = False) -> Le
     form = _form_of(frame, schema, roles)
     dated = _with_times(frame, roles)
     # Only the columns that settle the order are moved until it is known.
-    order = signs.time_order(dated, roles, form.newest_first)
-    account = np.zeros(len(frame), np.int64)
-    if roles.account:
-        account[:] = frame[roles.account].gather(order).rle_id()
+    order, account, form.newest_first, form.by_account = time_order(dated, roles)
     amount = np.nan_to_num(_minor_units(frame, signs.written_amount(roles) * signs.direction(roles), form)[order])
     balance, breaks = None, 0
     if roles.balance and len(frame):
@@ -82,7 +80,7 @@ def to_ledger(frame: pl.DataFrame, schema: Schema, *, quiet: bool = False) -> Le
         del written, time, booked
     if not quiet:
         _log_faults(frame, roles, breaks)
-    rows = dated if (np.diff(order) == 1).all() else dated[order]
+    rows = _rows_at(dated, order)
     _note_blanks(frame, rows, order, roles, form)
     return Ledger(rows, order, account, amount.astype(np.int64), balance, form, breaks)
 
@@ -118,7 +116,15 @@ def in_file_order(frame: pl.DataFrame, form: LedgerForm, schema: Schema) -> pl.D
     dated = _with_times(frame, schema.roles) if time and frame[time].count() else frame
     order = dated.select(keys).with_row_index(_POSITION)
     order = (order.reverse() if form.newest_first else order).sort(keys, descending=descending, maintain_order=True)
-    return frame[order[_POSITION]]
+    return _rows_at(frame, order[_POSITION].to_numpy())
+
+
+def _rows_at(frame: pl.DataFrame, order: Array) -> pl.DataFrame:
+    """No copy if they are in order already. Picking from a column is far faster once it is in one piece."""
+    if (np.diff(order) == 1).all():
+        return frame
+    places = pl.Series(order, dtype=pl.get_index_type())
+    return pl.DataFrame([values.rechunk().gather(places) for values in frame])
 
 
 def _decimals(schema: Schema, name: str) -> int:
@@ -128,15 +134,9 @@ def _decimals(schema: Schema, name: str) -> int:
 
 def _form_of(frame: pl.DataFrame, schema: Schema, roles: Roles) -> LedgerForm:
     money = [name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name]
-    form = LedgerForm(
-        decimals=max((_decimals(schema, name) for name in money), default=0),
-        newest_first=signs.is_newest_first(frame, roles),
-    )
+    form = LedgerForm(decimals=max((_decimals(schema, name) for name in money), default=0))
     written = frame.select(signs.written_amount(roles)).to_series()
     form.blank_for_zero = written.null_count() > (written == 0).sum()
-    if roles.account and len(frame):
-        runs = frame[roles.account].rle_id()[-1] + 1
-        form.by_account = runs == frame[roles.account].n_unique()
     if roles.money_in:
         form.convention = "type column"
     elif roles.amount:

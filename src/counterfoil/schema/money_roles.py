@@ -9,6 +9,7 @@ import polars as pl
 
 from counterfoil.schema import signs, words
 from counterfoil.schema.model import COLUMN_ROLES, NUMERIC, TEMPORAL, Roles, Shape
+from counterfoil.schema.order import time_order
 from counterfoil.schema.search import Search
 from counterfoil.schema.words import says
 
@@ -127,7 +128,7 @@ def _used(search: Search, name: str) -> pl.Series:
 def _reconciled_share(search: Search, roles: Roles) -> float:
     names = {getattr(roles, role) for role in COLUMN_ROLES} - {None}
     rows = search.whole.head(TRIAL_ROWS).select(names)
-    rows = rows[signs.time_order(rows, roles, signs.is_newest_first(rows, roles))]
+    rows = rows[time_order(rows, roles).places]
     followers = len(rows) - (rows[roles.account].n_unique() if roles.account else 1)
     return np.count_nonzero(signs.balance_votes(rows, roles)) / max(followers, 1)
 

@@ -8,6 +8,7 @@ import polars as pl
 from counterfoil.arrays import Array
 from counterfoil.schema import words
 from counterfoil.schema.model import Roles
+from counterfoil.schema.order import time_order
 from counterfoil.schema.sample import SAMPLE_ROWS, spread
 from counterfoil.schema.words import says
 
@@ -21,21 +22,6 @@ TELLING_ROWS = 20
 CLEAR_LEAN = 0.3
 READ_ROWS, LONGEST_READ = 20_000, 200
 NEAR = 0.01  # of the amount
-
-
-def is_newest_first(frame: pl.DataFrame, roles: Roles) -> bool:
-    step = pl.col(roles.time or "").to_physical().diff()
-    step = step.over(roles.account) if roles.account else step
-    back, forward = frame.select(step=step).select(back=(pl.first() < 0).sum(), forward=(pl.first() > 0).sum()).row(0)
-    return bool(back > 3 * forward)  # a shuffled file has as many of each
-
-
-def time_order(frame: pl.DataFrame, roles: Roles, newest_first: bool) -> Array:
-    """The rows' places by account and time; rows of one time stay as they were booked, if the file shows it."""
-    keys = frame.select(name for name in (roles.account, roles.time) if name)
-    keys = keys.reverse() if newest_first else keys
-    order = keys.select(pl.arg_sort_by(keys.columns, maintain_order=True, nulls_last=True)).to_series().to_numpy()
-    return len(frame) - 1 - order.astype(np.int64) if newest_first else order.astype(np.int64)
 
 
 def written_amount(roles: Roles) -> pl.Expr:
@@ -122,7 +108,7 @@ def _type_column(frame: pl.DataFrame, roles: Roles) -> tuple[tuple[str, str] | N
     positive, negative, votes = _count(amount > 0), _count(amount < 0), np.zeros(0)
     if roles.balance:
         own = frame.select(name for name in (roles.account, roles.time, roles.amount, roles.balance) if name)
-        order, votes = time_order(own, roles, is_newest_first(own, roles)), np.zeros(len(frame))
+        order, votes = time_order(own, roles).places, np.zeros(len(frame))
         votes[order] = balance_votes(own[order], roles)
     agreed = abs(votes.sum()) >= (EXPLAINED if negative else 1) * np.abs(votes).sum()
     moves_with = int(np.sign(votes.sum())) if agreed or negative else 0

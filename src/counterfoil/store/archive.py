@@ -13,10 +13,9 @@ import safetensors.numpy
 from pydantic import BaseModel
 from safetensors import SafetensorError
 
-from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.atomic import atomic
-from counterfoil.store.record import Record
+from counterfoil.store.record import Record, taken_apart
 
 FORMAT_VERSION = 1
 MOST_BYTES = 2 * 1024**3
@@ -46,9 +45,8 @@ class Manifest(BaseModel):
 
 def save(path: Path, kind: str, content: Record) -> None:
     """Write `content` atomically. `kind` tells `counterfoil.load` what to make of it."""
-    arrays: dict[str, Array] = {}
-    fields = content.model_dump_json(context=arrays).encode()
-    packed = safetensors.numpy.save({key: array.copy(order="C") for key, array in arrays.items()})
+    fields, arrays = taken_apart(content)
+    packed = safetensors.numpy.save(arrays)
     manifest = Manifest(
         format="counterfoil",
         format_version=FORMAT_VERSION,

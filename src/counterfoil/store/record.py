@@ -9,10 +9,9 @@ from counterfoil.arrays import Array
 
 
 def _set_aside(array: Array, info: SerializationInfo) -> str:
-    arrays: Any = info.context
-    key = str(len(arrays))
-    arrays[key] = array
-    return key
+    """Pydantic may go through a field of several types twice, and an array must keep its first key."""
+    aside: Any = info.context
+    return str(aside.setdefault(id(array), (len(aside), array))[0])
 
 
 def _take_back(value: Any, info: ValidationInfo) -> Array:
@@ -30,3 +29,10 @@ class Record(BaseModel):
     """Plain data that `store.archive` can save. Annotate array fields as `Stored`."""
 
     model_config = ConfigDict(extra="forbid", ser_json_inf_nan="constants", defer_build=True)
+
+
+def taken_apart(record: Record) -> tuple[bytes, dict[str, Array]]:
+    """Its JSON, and its arrays by the keys that stand for them there."""
+    aside: dict[int, tuple[int, Array]] = {}
+    fields = record.model_dump_json(context=aside).encode()
+    return fields, {str(key): np.asarray(array, order="C") for key, array in aside.values()}
