@@ -14,7 +14,7 @@ from counterfoil.trees.forest import Forest
 
 FOLDS = 6  # fold 0 is held out
 MOST_ROWS = 400_000
-ALWAYS_USED, MOST_DECISIONS = 100_000, 220_000
+ALWAYS_USED_ROWS, MOST_DECISIONS = 50_000, 220_000
 HARD, LEAST_WORTH = 0.3, 0.1  # a decision whose rate is this far from its answer is always worth its place
 SETTINGS = {
     "objective": "binary:logistic",
@@ -26,7 +26,6 @@ SETTINGS = {
     # Models are trained side by side instead, which scales better and gives the same trees on any machine.
     "nthread": 1,
 }
-PLENTY = 200_000  # decisions, by weight; the held-out ones would add too little to be worth a second matrix
 FEW_RARE_DECISIONS = 150
 ROUNDS_PER_CHECK = 4
 LEAST_GAIN = 3e-4  # share of the loss, per check
@@ -102,7 +101,7 @@ def affordable(rows: Array, answers: Array, margins: Array, features: Array, rar
 
     Among many, a decision that its margin already gets right says little, so a few of those stand for the rest.
     """
-    if len(rows) <= ALWAYS_USED:
+    if features.shape[1] <= ALWAYS_USED_ROWS:
         return np.ones(len(rows), np.float32)
     worth = np.clip(np.abs(answers - expit(margins)) / HARD, LEAST_WORTH, 1, dtype=np.float32)
     is_rare = np.zeros(len(rows), bool) if rare is None else features[rare, rows] > 0
@@ -179,7 +178,7 @@ def _boost(decisions: Decisions, training: Training) -> tuple[Forest, float]:
 
     wanted, best = int(best_rounds * (1 + recipe.further * training.eagerness)), booster[:best_rounds]
     if (recipe.refit or wanted > best_rounds) and not late:
-        if count < PLENTY:
+        if recipe.refit or (decisions.weights == 1).all():  # with decisions to spare, the held-out ones add too little
             train = matrix(np.ones_like(held))
             booster = xgb.Booster(settings, [train], model_file=None if recipe.refit else best)
         while (rounds := booster.num_boosted_rounds()) < wanted and time.monotonic() < training.deadline:
