@@ -39,6 +39,7 @@ SMALLER = {
     r"((?:num[-_]accounts[ =])|^accounts = )[\d_]{3,}": r"\g<1>40",
     r"^(counterfoil simulate)(?!.*--num-accounts)": r"\1 --num-accounts 20",
     r"((?:fit|synth)\b.*epsilon[ =])[\d.]+": r"\g<1>50",  # so few rows would drown in the noise
+    r"--budget [\d.]+": "--budget 100",
     r"federate simulate": r"\g<0> --quick --rounds 5",
     r"simulate_federation\(.*(?=\))": r"\g<0>, quick=True, rounds=5",
 }
@@ -98,7 +99,6 @@ def files(frames, tmp_path_factory):
     cf.fit(table, seed=0).save(folder / "clients.cfm")
     cf.fit(ledger, method="statistical", seed=0).save(folder / "bank.cfm")
     cf.draft_public_schema(ledger, folder / "schema.json", label="is_fraud")
-    cf.PrivacyLedger.with_budget(folder / "budget.db", 100)
     (folder / "bank.toml").write_text(smaller(blocks(ROOT / "docs/simulator.md", ["toml"])[0]))
     return folder
 
