@@ -9,6 +9,7 @@ import sys
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import polars as pl
@@ -222,6 +223,13 @@ def test_samples_of_pandas_data_are_pandas(clients):
     assert [(sample.id, sample.rows["age"][0] >= 18, len(sample.rows)) for sample in review.samples] == [
         (number, True, 1) for number in (1, 2, 3)
     ]
+
+
+def test_a_round_that_an_older_version_began_is_resumed():
+    stored = Path(__file__).parents[1] / "stored/format-1"
+    review = cf.Review(cf.load(stored / "copula.cfm"), shutil.copy(stored / "copula.review", "old.review"))
+    assert len(review.rounds) == 1
+    assert said(review)
 
 
 def test_format_1_still_opens(clients, folder):

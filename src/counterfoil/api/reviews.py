@@ -78,8 +78,7 @@ class Review:
         check_output(self.path, [self._model_path])
         self._file = ReviewFile(self.path)
         self._columns, self._headings = sampling.columns_of(self._content.twin)
-        saved = self._model_path.read_bytes() if self._model_path else _bytes_of(Model(self._content, []))
-        self.round = self._file.begin_round(saved, self._shape, self._columns)
+        self.round = self._file.begin_round(self._model_bytes(), self._shape, self._columns)
         present = len(self._file.sample_ids(self.round))
         if (wanted := num_samples or present or USUAL_SAMPLES[self._shape]) > present:
             self.draw_more(wanted - present)
@@ -165,6 +164,14 @@ class Review:
     def __repr__(self) -> str:
         return f"Review({str(self.path)!r}, round={self.round})"
 
+    def _model_bytes(self) -> bytes:
+        """A round is known by these. Versions save one model differently, so the review's own copy goes first."""
+        given = self._model_path.read_bytes() if self._model_path else _bytes_of(self._content)
+        if not self.path.is_file() or not self.path.stat().st_size or self._file.has_reviewed(given):
+            return given
+        last = self._file.model()
+        return last if _bytes_of(_content_of(last)) == _bytes_of(_content_of(given)) else given
+
     def _usual_path(self) -> Path:
         if not self._model_path:
             raise CounterfoilError('Name the review\'s file, as in Review(model, "bank.review").')
@@ -197,9 +204,7 @@ def fit_reviewed(
         raise CounterfoilError(f"{refused[0]} does not go with --review.")
     check_seed(settings.get("seed"))
     file = ReviewFile(review)
-    with _scratch_file() as path:
-        path.write_bytes(file.model())
-        reviewed = load_twin(path).content
+    reviewed = _content_of(file.model())
     if not isinstance(reviewed.twin, Twin):
         raise CounterfoilError(
             f"{review} is the review of a model with an epsilon. A model that learned from it would have no such "
@@ -229,7 +234,13 @@ def _scratch_file() -> Iterator[Path]:
         yield Path(folder, "model.cfm")
 
 
-def _bytes_of(model: Model) -> bytes:
+def _content_of(saved: bytes) -> Content:
     with _scratch_file() as path:
-        model.save(path)
+        path.write_bytes(saved)
+        return load_twin(path).content
+
+
+def _bytes_of(content: Content) -> bytes:
+    with _scratch_file() as path:
+        Model(content, []).save(path)
         return path.read_bytes()

@@ -47,7 +47,7 @@ class ReviewFile:
         """The number of this model's round, which is a new one unless the model has been reviewed here before."""
         if len(model) > MOST_MODEL_BYTES:
             raise CounterfoilError(f"A model under review may have up to {MOST_MODEL_BYTES // 1000**2} MB.")
-        digest = hashlib.sha256(model).hexdigest()
+        digest = _digest(model)
         with self._open(write=True, create=True) as db:
             if found := db.execute("SELECT number FROM rounds WHERE sha256 = ?", [digest]).fetchone():
                 return int(found[0])
@@ -57,6 +57,10 @@ class ReviewFile:
             db.execute("UPDATE review SET model = ?", [model])
             added = db.execute("INSERT INTO rounds VALUES (NULL, ?, ?, ?)", [digest, shape, json.dumps(columns)])
             return int(added.lastrowid or 0)
+
+    def has_reviewed(self, model: bytes) -> bool:
+        with self._open() as db:
+            return bool(db.execute("SELECT 1 FROM rounds WHERE sha256 = ?", [_digest(model)]).fetchone())
 
     def add_samples(self, number: int, typed: pl.DataFrame, text: pl.DataFrame) -> None:
         with self._open(write=True) as db:
@@ -191,6 +195,10 @@ class ReviewFile:
         hint = " To use marks from a spreadsheet, first run `counterfoil review MODEL --import FILE`."
         is_sheet = self.path.suffix.lower() in (".csv", ".tsv", ".xlsx")
         return CounterfoilError(f"{self.path} is not a review file, or it is damaged.{hint * is_sheet}")
+
+
+def _digest(model: bytes) -> str:
+    return hashlib.sha256(model).hexdigest()
 
 
 def _standing_revision(db: sqlite3.Connection, sample: int) -> int | None:
