@@ -45,7 +45,8 @@ def test_rows_of_categories_alone_with_very_many_merchants(method):
         {"shop": [f"shop {i}" for i in rng.integers(1500, size=2000)], "land": rng.choice(["de", "fr"], 2000)}
     )
     X = X.cast({"land": pl.Enum(["fr", "de"])})
-    new_X, new_y = cf.Rebalancer(method).fit_resample(X, pl.Series("y", np.arange(2000) < 100))
+    sampler = cf.Rebalancer(method, epochs=3 if "vae" in method else None)
+    new_X, new_y = sampler.fit_resample(X, pl.Series("y", np.arange(2000) < 100))
     assert (new_X.schema, new_y.sum(), len(new_X)) == (X.schema, 1900, 3800)
     assert set(new_X["land"]) == {"de", "fr"}
 
@@ -83,7 +84,7 @@ def test_it_fits_a_pipeline(method, claims):
 @pytest.mark.parametrize("method", ["smote", "chain", "copula", "vae", "ledger", "statistical"])
 def test_a_ledger_is_rebalanced_by_its_label_column(method, small_bank):
     rows = small_bank[:6000].with_columns(pl.when(pl.int_range(6000) >= 10).then("is_fraud"))
-    balanced = cf.rebalance(rows, method=method, ratio=0.05)
+    balanced = cf.rebalance(rows, method=method, ratio=0.05, epochs=3 if method == "vae" else None)
     assert balanced.filter(~pl.col("synthetic")).drop("synthetic").equals(rows)
     assert balanced.filter("synthetic")["is_fraud"].unique().to_list() == [1]
     assert balanced["is_fraud"].sum() == round(0.05 * (rows["is_fraud"] == 0).sum())

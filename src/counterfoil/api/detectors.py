@@ -14,7 +14,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from counterfoil.api.fraud_reports import ModelCard
-from counterfoil.api.labelled import TARGET, has_named_columns, labelled_numbers, labelled_table
+from counterfoil.api.labelled import TARGET, genuine_and_fraud, has_named_columns, labelled_numbers, labelled_table
 from counterfoil.api.live import LiveScorer
 from counterfoil.arrays import Array
 from counterfoil.cluster import connected
@@ -30,8 +30,6 @@ from counterfoil.fraud.detector import ALERT, REASONS, SCORE, Detector, Form
 from counterfoil.fraud.reading import Reader, scored_layout, with_verdicts
 from counterfoil.fraud.settings import Settings
 from counterfoil.fraud.training import train
-from counterfoil.history.features import FRAUD, GENUINE
-from counterfoil.history.marks import labels
 from counterfoil.schema.model import Roles, Schema
 
 log = logging.getLogger(__name__)
@@ -139,7 +137,7 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         self.card_ = ModelCard(card, source.place)
         self._bare, self._path, self._layout = bare, source.place, source.layout
         self._past = source.frame if self.detector_.inputs.history and scheduler is None else None
-        self._set_classes(_genuine_and_fraud(source, y))
+        self._set_classes(genuine_and_fraud(source, y))
         return self
 
     def predict_proba(self, X: Any, *, history: Any = None) -> Array:
@@ -208,9 +206,9 @@ class FraudDetector(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         return self.detector_
 
-    def _set_classes(self, genuine_and_fraud: Array) -> None:
-        self._classes, self._order = genuine_and_fraud, np.argsort(genuine_and_fraud)
-        self.classes_ = genuine_and_fraud[self._order]
+    def _set_classes(self, classes: Array) -> None:
+        self._classes, self._order = classes, np.argsort(classes)
+        self.classes_ = classes[self._order]
 
     def _note_names(self, X: Any) -> None:
         if not isinstance(X, LAZY) and all(isinstance(name, str) for name in X.columns):
@@ -274,15 +272,6 @@ def _is_same(history: Any, data: Any) -> bool:
 
 def _is_empty(history: Any) -> bool:
     return not isinstance(history, LAZY) and not len(history)
-
-
-def _genuine_and_fraud(source: Source, y: Any) -> Array:
-    """The label's two values, as the caller holds them."""
-    label = str(source.schema.roles.label)
-    marks = source.frame.select(labels(source.frame, source.schema.roles)).to_series()
-    rows = [marks.index_of(side) or 0 for side in (GENUINE, FRAUD)]
-    own = restore(source.frame[rows].select(label), source.layout) if y is None else np.asarray(y).ravel()[rows]
-    return np.asarray(own).ravel()
 
 
 def load_detector(path: str | Path) -> FraudDetector:

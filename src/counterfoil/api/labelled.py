@@ -9,10 +9,13 @@ import polars as pl
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import column_or_1d
 
+from counterfoil.arrays import Array
 from counterfoil.errors import CounterfoilError
 from counterfoil.files.frames import from_frame, simplify
 from counterfoil.files.layout import unique_names
-from counterfoil.files.source import Source, load
+from counterfoil.files.source import Source, load, restore
+from counterfoil.history.features import FRAUD, GENUINE
+from counterfoil.history.marks import labels
 from counterfoil.schema.model import Column, Roles, Schema
 from counterfoil.schema.roles import positive_class
 
@@ -65,3 +68,12 @@ def _target(y: Any) -> pl.Series:
         return pl.Series([None if value != value else value for value in values], strict=False)
     frame, layout = from_frame(y.to_frame())
     return simplify(frame, layout, frame.columns).to_series()
+
+
+def genuine_and_fraud(source: Source, y: Any) -> Array:
+    """The label's two values, as the caller holds them."""
+    label = str(source.schema.roles.label)
+    marks = source.frame.select(labels(source.frame, source.schema.roles)).to_series()
+    rows = [marks.index_of(side) or 0 for side in (GENUINE, FRAUD)]
+    own = restore(source.frame[rows].select(label), source.layout) if y is None else np.asarray(y).ravel()[rows]
+    return np.asarray(own).ravel()
