@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Literal, TypeVar
 
 import safetensors.numpy
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError
 
 from counterfoil.errors import CounterfoilError
@@ -112,4 +112,9 @@ def _opened(path: Path) -> Iterator[tuple[zipfile.ZipFile, Manifest]]:
     except CounterfoilError:
         raise
     except _DAMAGE as error:
+        # Pydantic wraps what a validator raises, such as the message that a method's extra is missing.
+        for problem in error.errors() if isinstance(error, ValidationError) else ():
+            cause = problem.get("ctx", {}).get("error")
+            if isinstance(cause, CounterfoilError) and isinstance(cause.__cause__, ModuleNotFoundError):
+                raise cause from cause.__cause__
         raise CounterfoilError(f"{path} is not a Counterfoil model file, or it is damaged.") from error
