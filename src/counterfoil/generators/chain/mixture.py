@@ -18,7 +18,7 @@ FEWEST_SMOOTH, MOST_COLUMNS = 3, 64
 MOST_COMPONENTS = 250  # so that each has a bin of its own
 USUAL_ROWS, FEWEST_ROWS = 8, 2  # in a component, for each column
 FITTED_ROWS = 200_000
-ROUNDS = 5
+ROUNDS = 8
 # Earlier columns are drawn only as exactly as their bins, and steeper regressions would magnify that.
 RIDGE = 0.005
 WIDEST = 1e100  # squares of larger numbers overflow
