@@ -11,7 +11,8 @@ from counterfoil.prepare.book import MOST_LABELS
 from counterfoil.prepare.rarity import FEWEST
 from counterfoil.schema.model import Roles, Schema
 
-MOST_ROWS, SAMPLED_ROWS = 2_000_000, 1_000_000  # a ledger of more than the first is learned from the second
+MOST_ROWS, SAMPLED_ROWS = 2_000_000, 700_000  # a ledger of more than the first is learned from the second
+USUAL_COLUMNS = 12  # of a wider ledger fewer rows are held
 ROWS_A_SECOND, ALWAYS_LEARNED_ROWS = 25_000, 50_000  # for --max-time: the work that cannot be cut short
 FEWEST_ACCOUNTS = 4 * FEWEST
 EXTRA_ROWS = 2  # for other accounts' frauds and their pasts, per row of the random part
@@ -122,7 +123,7 @@ def rows_to_learn(rows: int, schema: Schema, seconds: float, keeps_frauds: bool)
     if not keeps_frauds:
         return int(affordable)
     room = affordable / (1 + EXTRA_ROWS) if schema.roles.label else affordable
-    return int(np.clip(room, ALWAYS_LEARNED_ROWS, SAMPLED_ROWS))
+    return int(max(min(room, SAMPLED_ROWS * min(USUAL_COLUMNS / len(schema.columns), 1)), ALWAYS_LEARNED_ROWS))
 
 
 def columns_of(roles: Roles) -> list[str]:

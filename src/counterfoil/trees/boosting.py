@@ -179,6 +179,7 @@ def _boost(decisions: Decisions, training: Training) -> tuple[Forest, float]:
     wanted, best = int(best_rounds * (1 + recipe.further * training.eagerness)), booster[:best_rounds]
     if (recipe.refit or wanted > best_rounds) and not late:
         if recipe.refit or (decisions.weights == 1).all():  # with decisions to spare, the held-out ones add too little
+            del train, check, booster  # a matrix is large
             train = matrix(np.ones_like(held))
             booster = xgb.Booster(settings, [train], model_file=None if recipe.refit else best)
         while (rounds := booster.num_boosted_rounds()) < wanted and time.monotonic() < training.deadline:

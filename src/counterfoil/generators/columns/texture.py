@@ -20,7 +20,9 @@ def day_of_month(days: Array) -> Array:
     """From 0, for days since 1970; the last day of any month is 30."""
     dates = days.astype("datetime64[D]")
     months = dates.astype("datetime64[M]")
-    return np.where((dates + np.timedelta64(1, "D")).astype("datetime64[M]") > months, 30, (dates - months).astype(np.int64))
+    return np.where(
+        (dates + np.timedelta64(1, "D")).astype("datetime64[M]") > months, 30, (dates - months).astype(np.int64)
+    )
 
 
 def on_day_of_month(months: Array, day: Array) -> Array:
