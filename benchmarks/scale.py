@@ -21,6 +21,7 @@ USUAL_SHAPES = [name for name in SHAPES if name != "cards"]
 ON_ODD_SHAPES = ("inspect", "fit", "sample", "evaluate", "fraud-train", "fraud-score")
 # The longest jobs are run on one of the two ordinary shapes.
 LEFT_OUT = {"table": ("synth",), "ledger": ("fraud-compare", "federate-simulate")}
+TOO_SMALL = {("fit-epsilon", "ledger", SIZES[0])}  # a private twin of so few accounts is refused
 
 Folder = Annotated[Path, typer.Option(help="Where data, models, logs and results stay.")]
 Timeout = Annotated[float, typer.Option(min=0, help="Seconds after which a job is given up; 0 is never.")]
@@ -62,6 +63,7 @@ def sweep(
     """Time jobs at several sizes and shapes, and print every result in the work folder."""
     folder = Work(work.absolute(), timeout)
     runs = [run for run in grid(jobs, shapes, sizes, interfaces) if run.interface == "command" or JOBS[run.job].call]
+    runs = [run for run in runs if sizes or (run.job, run.shape, run.rows) not in TOO_SMALL]
     results = [(resume and folder.saved(run)) or folder.measure(run) for run in runs]
     print(markdown(folder.results()))
     if any(result["failed"] for result in results):
