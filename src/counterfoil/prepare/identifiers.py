@@ -180,8 +180,8 @@ def _shapes(batches: Iterable[pl.Series], whole_number: bool) -> list[Shape]:
         # An IBAN's country sets its shape, so it is part of the outline.
         outline = text.str.extract(r"^([A-Z]{2})\d\d.{11}").fill_null("") + text.str.replace_all(r"[\pL\pN]", "x")
         texts = (batch.abs() if batch.dtype.is_integer() else batch).cast(pl.String).to_frame("text").filter(text != "")
-        groups = texts.group_by((text.str.len_chars() if whole_number else outline).alias("key"), maintain_order=True)
-        groups = groups.agg(text).sort(text.list.len(), descending=True, maintain_order=True)
+        groups = texts.group_by(key=text.str.len_chars() if whole_number else outline, maintain_order=True).agg(text)
+        groups = groups.sort(text.list.len(), descending=True, maintain_order=True)
         for place, key in enumerate(groups["key"]):
             if key not in found and (place >= MOST_SHAPES or len(found) >= 10 * MOST_SHAPES):
                 continue
