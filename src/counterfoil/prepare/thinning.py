@@ -51,7 +51,7 @@ class Thinning:
         """Goes through the ledger once. Given some of its `labels`, rows without the commonest are all kept."""
         salt, most_frauds = int(rng.integers(2**62)), EXTRA_ROWS * wanted_rows
         ordinary = None if labels is None else labels.mode().sort()[0]
-        day, tallies, flagged = pl.col("day"), [], []
+        day, tallies, flagged = pl.col("day"), list[pl.DataFrame](), list[pl.DataFrame]()
         for part in parts(columns_of(roles)):
             rows = _keyed(part, roles, salt)
             tallies.append(rows.group_by("key").agg(rows=pl.len().cast(pl.Int64), first=day.min(), last=day.max()))
@@ -156,6 +156,6 @@ def _frauds(frauds: pl.DataFrame, others: pl.DataFrame, most_rows: int) -> Fraud
         since = day - np.where(np.diff(place, prepend=-1), first[place] - 1, np.roll(day, 1))
         pace, lengths = (rows / (last - first + 1))[place], np.unique(np.geomspace(1, APART // 2, 200).astype(int))
         expected = np.array([pace @ since.clip(0, length) for length in lengths])
-        longest = lengths[max(expected.searchsorted(most_rows, "right") - 1, 0)]
+        longest = lengths[max(int(expected.searchsorted(most_rows, "right")) - 1, 0)]
         days_before = max(int(min(longest, since.max())) - 1, 0)
     return Frauds(keys, place * APART + day, days_before, len(frauds))
