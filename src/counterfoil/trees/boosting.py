@@ -14,7 +14,7 @@ from counterfoil.trees.forest import Forest
 
 FOLDS = 6  # fold 0 is held out
 MOST_ROWS = 400_000
-ALWAYS_USED_ROWS, MOST_DECISIONS = 50_000, 270_000
+ALWAYS_USED_ROWS, MOST_DECISIONS = 100_000, 270_000
 HARD, LEAST_WORTH = 0.3, 0.1  # a decision whose rate is this far from its answer is always worth its place
 SETTINGS = {
     "objective": "binary:logistic",
