@@ -101,3 +101,11 @@ def test_where_gives_whole_accounts_that_contain_fraud(model):
     assert len(victims) == 30
     assert (victims["is_fraud"] > 0).all()
     assert victims["is_fraud"].sum() < 0.2 * victims["len"].sum()
+
+
+def test_a_larger_bank_keeps_its_fraud_rate():
+    """With this many frauds, trees can learn that a balance above the account's usual one is about to be drained."""
+    bank = cf.simulate(num_accounts=1_500, end="2024-03-31", fraud_rate=0.02, seed=0)
+    bank = bank.select("account_id", time.dt.date(), "amount", "balance", "category", "is_fraud")
+    twin = cf.fit(bank, seed=0).sample(seed=0)
+    assert twin["is_fraud"].mean() == pytest.approx(bank["is_fraud"].mean(), rel=0.25)

@@ -36,13 +36,17 @@ class Events(Record):
     def fit(
         cls,
         seen: Replay,
+        habits: int,
         days: Days,
         catalog: Catalog,
         decimals: int,
         training: Training,
         rng: np.random.Generator,
     ) -> "Events":
-        """`training` is by event. The label is the last feature of those that have it, and marks the rare rows."""
+        """`training` is by event. The label is the last feature of those that have it, and marks the rare rows.
+
+        `habits` counts the first features of a profile, which were measured on the account's rows.
+        """
         training = training.take(seen.kept)
         history, typical = seen.history, seen.sampled | seen.flagged  # typical of the rows with the same label
         account, size, due = history.account, np.abs(history.amount), history.cadence > 0
@@ -92,16 +96,19 @@ class Events(Record):
             "group": partial(decision, seen.group, groups, free, before, len(groups.features) - 1),
             "stays": partial(decision, stays, Given(seen.labelled), free, before, len(seen.labelled) - 1),
             "first": partial(sizes, FreshSizes, due & ~seen.begun, None),
-            "label": lambda deadline: _fit_label(seen, replace(training, deadline=deadline)),
+            "label": lambda deadline: _fit_label(seen, habits, replace(training, deadline=deadline)),
             "happens": partial(decision, history.happens, dues, running, [GROUP, IDENTITY], None),
         }
         models = fit_all(list(jobs.values()), training.deadline, "Learning transactions")
         return cls.model_validate(dict(zip(jobs, models, strict=True)))
 
 
-def _fit_label(seen: Replay, training: Training) -> Conditional:
+def _fit_label(seen: Replay, habits: int, training: Training) -> Conditional:
     """With every onset but only a share of the ordinary rows, the odds of an onset are too high by that share."""
-    history, given = seen.history, features.given_labels(seen.labelled[:-1], seen.history.cadence)
+    history, state = seen.history, seen.labelled[:-1].copy()
+    # Habits and the usual balance include frauds still to come. Trees that read them there start too many in a twin.
+    state[mem.ACCOUNT_FEATURES : mem.ACCOUNT_FEATURES + habits] = state[features.AGAINST_USUAL_BALANCE] = 0
+    given = features.given_labels(state, history.cadence)
     share = seen.share if len(np.unique(history.label)) == 2 else None
     extra = (seen.flagged | (given.features[features.RUN] > 0)) & (share is not None)
     rows = np.flatnonzero(history.happens & (seen.sampled | extra))

@@ -10,6 +10,7 @@ from counterfoil.generators.ledger.profile import Accounts
 from counterfoil.trees.conditional import Given
 
 SITUATION, RUN = range(2)  # the first features of a label; the second counts the flagged rows just before
+AGAINST_USUAL_BALANCE = -1  # the last feature of an account
 LAST_DAYS = 62  # before an account closes; until then, how long it has left says nothing
 
 

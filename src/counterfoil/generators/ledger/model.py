@@ -76,8 +76,9 @@ class LedgerModel(Record):
         if book.originals is not None:  # copies of one free row must be held out together, or it is learned by heart
             folds = np.where(history.cadence > 0, folds, folds_of(book.originals, rng)[history.row])
         training = Training(folds, part_of(deadline, 0.7), eagerness)
+        habits = sum(name not in book.accounts.columns for name in profiles.featured)
         events = Events.fit(
-            Replay(history, book, accounts, days, catalog, setting), days, catalog, book.decimals, training, rng
+            Replay(history, book, accounts, days, catalog, setting), habits, days, catalog, book.decimals, training, rng
         )
         model = cls(
             time=book.time,
