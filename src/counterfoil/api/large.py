@@ -22,9 +22,8 @@ class Thinned(Source):
 
 def load_to_learn(data: Any, options: Options, settings: dict[str, Any]) -> Source:
     """`settings` has the keywords of `fit`. Only the default method, without a review, learns from part of a ledger."""
-    thins = str(settings.get("method") or DEFAULTS["ledger"]).lower() == DEFAULTS["ledger"] and not settings.get(
-        "review"
-    )
+    method = str(settings.get("method") or DEFAULTS["ledger"]).lower()
+    thins = method == DEFAULTS["ledger"] and not settings.get("review")
     scan = Scan.open(data, **options) if thins and options.get("shape") != "table" else None
     if scan is None or scan.rows <= MOST_ROWS:
         return load(data, **options)

@@ -78,11 +78,11 @@ class Thinning:
         return _keyed(rows, self.roles, self.salt)["key"].to_numpy() <= self.last_key
 
     def keeps(self, rows: pl.DataFrame) -> pl.Series:
-        kept, frauds = self.is_sampled(rows), self.frauds
+        keyed, frauds = _keyed(rows, self.roles, self.salt), self.frauds
+        key = keyed["key"].to_numpy()
+        kept = key <= self.last_key
         if not (frauds and len(frauds.keys)):
             return pl.Series(kept)
-        keyed = _keyed(rows, self.roles, self.salt)
-        key = keyed["key"].to_numpy()
         place = frauds.keys.searchsorted(key).clip(max=len(frauds.keys) - 1)
         extra = frauds.keys[place] == key
         if frauds.days_before is not None:

@@ -105,10 +105,9 @@ def affordable(rows: Array, answers: Array, margins: Array, features: Array, rar
         return np.ones(len(rows), np.float32)
     worth = np.clip(np.abs(answers - expit(margins)) / HARD, LEAST_WORTH, 1, dtype=np.float32)
     is_rare = np.zeros(len(rows), bool) if rare is None else features[rare, rows] > 0
-    weights = (
-        _spread(features.shape[1])[rows] < worth * MOST_DECISIONS / max(worth @ ~is_rare, MOST_DECISIONS)
-    ) / worth
-    weights[is_rare] = _spread(count := int(is_rare.sum())) * count < MOST_DECISIONS
+    chance = worth * MOST_DECISIONS / max(worth @ ~is_rare, MOST_DECISIONS)
+    weights, rare_count = (_spread(features.shape[1])[rows] < chance) / worth, int(is_rare.sum())
+    weights[is_rare] = _spread(rare_count) * rare_count < MOST_DECISIONS
     return weights
 
 

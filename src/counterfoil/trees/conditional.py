@@ -86,7 +86,7 @@ class Conditional(Record):
         return cls(nodes=nodes, roots=roots, rare=training.rare, prior=prior, context=context, lean=lean, forest=forest)
 
     def leaning(self, margin: float) -> "Conditional":
-        """A model without anchors, with `margin` added to every decision of the rows that are not rare."""
+        """Adds `margin` to every decision of the rows that are not rare. The model must have no anchors."""
         assert self.rare is not None
         leaf = Forest.constant(self.forest.width, margin).only_where(descent.NODE_FEATURES + self.rare, is_zero=True)
         return self.model_copy(update={"forest": self.forest.plus(leaf)})

@@ -59,7 +59,8 @@ class Events(Record):
             return replace(training.take(rows), deadline=deadline, contexts=contexts, rare=rare)
 
         def sizes(model: type[FreshSizes | Changes], which: Array, rare: int | None, deadline: float) -> Record:
-            rows = (rows := np.flatnonzero(sized & which))[enough_of(seen.flagged[rows])]
+            rows = np.flatnonzero(sized & which)
+            rows = rows[enough_of(seen.flagged[rows])]
             return model.fit(
                 size[rows], seen.payments.take(rows), account[rows], decimals, on(rows, deadline, [], rare)
             )
