@@ -24,7 +24,7 @@ from counterfoil.prepare.table import SECONDS_A_DAY
 from counterfoil.prepare.thinning import Thinning, rows_to_learn
 from counterfoil.progress import track
 from counterfoil.schema.ledger import LedgerForm, to_ledger
-from counterfoil.schema.model import Roles, Schema
+from counterfoil.schema.model import Schema
 
 logger = logging.getLogger(__name__)
 
@@ -116,7 +116,7 @@ def _prepared(
         ledger.account[as_filed],
         find_rules(rows, schema),
         rng,
-        _money(roles),
+        roles.money,
         thinning.values_of if thinning else lambda name: (),
     )
     attributes, of_accounts = None, None
@@ -127,16 +127,12 @@ def _prepared(
     return ledger.form, preparation, attributes, replace(book, vocabularies=preparation.vocabularies, extras=extras)
 
 
-def _money(roles: Roles) -> list[str]:
-    return [name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name]
-
-
 def _treatment(preparation: Preparation, schema: Schema) -> list[ColumnTreatment]:
     money = [
         ColumnTreatment(
             name=name,
             action="worked out from the amounts" if name == schema.roles.balance else "drawn from rounded bins",
         )
-        for name in _money(schema.roles)
+        for name in schema.roles.money
     ]
     return sorted([*preparation.treatment, *money], key=lambda column: schema.names.index(column.name))

@@ -133,8 +133,7 @@ def _decimals(schema: Schema, name: str) -> int:
 
 
 def _form_of(frame: pl.DataFrame, schema: Schema, roles: Roles) -> LedgerForm:
-    money = [name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name]
-    form = LedgerForm(decimals=max((_decimals(schema, name) for name in money), default=0))
+    form = LedgerForm(decimals=max((_decimals(schema, name) for name in roles.money), default=0))
     written = frame.select(signs.written_amount(roles)).to_series()
     form.blank_for_zero = written.null_count() > (written == 0).sum()
     if roles.money_in:

@@ -70,6 +70,11 @@ class Roles(BaseModel):
     ignore: list[str] = []
     keep: list[str] = []
 
+    @property
+    def money(self) -> list[str]:
+        """The columns that hold a ledger's amounts and its balance."""
+        return [name for name in (self.amount, self.debit, self.credit, self.balance) if name]
+
 
 class Schema(BaseModel):
     """Types and roles of a data set. `columns` is in file order and leaves out ignored columns."""

@@ -116,6 +116,5 @@ def _shape(given: Shape | None, roles: Roles, columns: list[Column], repeats: bo
         return "table"
     problems = ["A ledger needs a column of dates. Name it with --time."] * (not is_dated)
     problems += ["With --epsilon, a ledger needs an amount. Name it with --amount, or pass --as table."] * (not money)
-    of_money = (name for name in (roles.amount, roles.debit, roles.credit, roles.balance) if name)
-    refuse(problems + [f"Column '{name}' does not hold numbers." for name in of_money if types[name] not in NUMERIC])
+    refuse(problems + [f"Column '{name}' does not hold numbers." for name in roles.money if types[name] not in NUMERIC])
     return "ledger"
